@@ -1,0 +1,1 @@
+"""What a render takes and returns. Plain torch, shared by the native renderer and the reference."""

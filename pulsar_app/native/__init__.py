@@ -1,0 +1,41 @@
+"""The compiled core, and where it can run."""
+
+import functools
+import importlib
+from typing import Any
+
+import torch
+
+core: Any = importlib.import_module("pulsar_app.native._core")
+
+INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: core.widest_isa + 1]
+"""Those that this CPU runs, narrowest first. The last one is used."""
+
+
+@functools.cache
+def cuda_problem(index: int = 0) -> str | None:
+    """Why the CUDA kernels cannot run on this GPU and what to do about it, or None if they can."""
+    if not core.has_cuda:
+        return "pulsar_app was built without CUDA; reinstall it with PULSAR_CUDA=1, or use the CPU"
+    if problem := core.cuda_problem(index):
+        return problem
+    if not torch.cuda.is_available():
+        return f"torch {torch.__version__} cannot use this GPU; install a CUDA build of torch, or use the CPU"
+    return None
+
+
+def default_device() -> torch.device:
+    """CUDA where it is usable, otherwise the CPU."""
+    return torch.device("cpu" if cuda_problem() else "cuda")
+
+
+def placement(tensor: torch.Tensor) -> tuple[int, int, int, int]:
+    """Where the core is to work on this tensor: (GPU index or -1, stream, threads, instruction set)."""
+    if tensor.is_cuda:
+        index = tensor.get_device()
+        if problem := cuda_problem(index):
+            raise RuntimeError(f"cannot run on {tensor.device}: {problem}")
+        return index, torch.cuda.current_stream(index).cuda_stream, 0, 0
+    if not tensor.is_cpu:
+        raise ValueError(f"tensors must be on the CPU or a CUDA device, got {tensor.device}")
+    return -1, 0, torch.get_num_threads(), len(INSTRUCTION_SETS) - 1

@@ -1,0 +1,95 @@
+// Scalar arithmetic for maths that is written once and runs on the host, on the device and in vector lanes.
+// simd.h overloads the same names for vectors.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+// Always inlined, so that no copy compiled for one instruction set can be linked into code meant for another.
+#ifdef __CUDACC__
+#define PULSAR_FN __host__ __device__ __forceinline__
+#else
+#define PULSAR_FN inline __attribute__((always_inline))
+#endif
+
+namespace pulsar {
+
+// The type of a comparison of two R: bool for float, a mask for a vector.
+template <class R>
+using MaskOf = decltype(R() < R());
+
+PULSAR_FN float select(bool condition, float yes, float no) { return condition ? yes : no; }
+PULSAR_FN float magnitude(float x) { return fabsf(x); }
+PULSAR_FN bool is_finite(float x) { return fabsf(x) < INFINITY; }
+
+template <class T>
+PULSAR_FN T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+PULSAR_FN T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+PULSAR_FN T clamp(T x, T low, T high) {
+  return lesser(greater(x, low), high);
+}
+
+PULSAR_FN constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// a * b + c. The device always fuses; the host's scalar code never does, so it rounds alike on every instruction set.
+PULSAR_FN float mul_add(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  return fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// On the device the next three are one instruction each, good to two units in the last place.
+PULSAR_FN float root(float x) {
+#ifdef __CUDA_ARCH__
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return sqrtf(x);
+#endif
+}
+
+PULSAR_FN float reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1.f / x;
+#endif
+}
+
+PULSAR_FN float power_of_two(float x) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+
+template <class To, class From>
+PULSAR_FN To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+// Maps floats, negative ones too, to integers in the same order: radix sorts and atomic min and max work on these.
+PULSAR_FN uint32_t to_ordered(float x) {
+  const uint32_t bits = bit_cast<uint32_t>(x);
+  return bits >> 31 ? ~bits : bits | 0x80000000u;
+}
+
+PULSAR_FN float from_ordered(uint32_t key) { return bit_cast<float>(key >> 31 ? key & 0x7fffffffu : ~key); }
+
+}  // namespace pulsar

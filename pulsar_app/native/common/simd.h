@@ -1,0 +1,119 @@
+// Vectors as wide as the instruction set being compiled, with the operations of real.h. For *_simd.cpp files only.
+#pragma once
+
+#include "common/isa.h"
+#include "common/real.h"
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#ifndef PULSAR_ISA
+#define PULSAR_ISA baseline
+#endif
+
+namespace pulsar {
+inline namespace PULSAR_ISA {
+
+constexpr Isa kIsa = Isa::PULSAR_ISA;
+constexpr int kLanes = kIsa == Isa::avx512 ? 16 : kIsa == Isa::avx2 ? 8 : 4;
+
+using RawFloats = float __attribute__((vector_size(4 * kLanes)));
+using RawInts = int32_t __attribute__((vector_size(4 * kLanes)));
+
+struct Mask {
+  RawInts lanes;  // all ones or all zeros
+
+  PULSAR_FN friend Mask operator&&(Mask a, Mask b) { return {a.lanes & b.lanes}; }
+  PULSAR_FN friend Mask operator||(Mask a, Mask b) { return {a.lanes | b.lanes}; }
+  PULSAR_FN Mask operator!() const { return {~lanes}; }
+};
+
+template <class Scalar, class Raw>
+struct Vector {
+  Raw lanes;
+
+  Vector() = default;
+  PULSAR_FN Vector(Raw raw) : lanes(raw) {}
+  PULSAR_FN Vector(Scalar x) : lanes(x - Raw{}) {}
+
+  PULSAR_FN friend Vector operator+(Vector a, Vector b) { return a.lanes + b.lanes; }
+  PULSAR_FN friend Vector operator-(Vector a, Vector b) { return a.lanes - b.lanes; }
+  PULSAR_FN friend Vector operator*(Vector a, Vector b) { return a.lanes * b.lanes; }
+  PULSAR_FN friend Vector operator/(Vector a, Vector b) { return a.lanes / b.lanes; }
+  PULSAR_FN Vector operator-() const { return -lanes; }
+  PULSAR_FN void operator+=(Vector b) { lanes += b.lanes; }
+  PULSAR_FN void operator-=(Vector b) { lanes -= b.lanes; }
+  PULSAR_FN void operator*=(Vector b) { lanes *= b.lanes; }
+  PULSAR_FN friend Mask operator<(Vector a, Vector b) { return {a.lanes < b.lanes}; }
+  PULSAR_FN friend Mask operator>(Vector a, Vector b) { return {a.lanes > b.lanes}; }
+  PULSAR_FN friend Mask operator<=(Vector a, Vector b) { return {a.lanes <= b.lanes}; }
+  PULSAR_FN friend Mask operator>=(Vector a, Vector b) { return {a.lanes >= b.lanes}; }
+  PULSAR_FN friend Mask operator==(Vector a, Vector b) { return {a.lanes == b.lanes}; }
+  PULSAR_FN friend Vector select(Mask mask, Vector yes, Vector no) { return mask.lanes < 0 ? yes.lanes : no.lanes; }
+  PULSAR_FN friend Vector lesser(Vector a, Vector b) { return b.lanes < a.lanes ? b.lanes : a.lanes; }
+  PULSAR_FN friend Vector greater(Vector a, Vector b) { return a.lanes < b.lanes ? b.lanes : a.lanes; }
+};
+
+using Floats = Vector<float, RawFloats>;
+using Ints = Vector<int32_t, RawInts>;
+
+PULSAR_FN bool any(Mask mask) {
+#if defined(__AVX512DQ__)
+  return _mm512_movepi32_mask((__m512i)mask.lanes);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((__m256)mask.lanes);
+#else
+  int32_t merged = 0;
+  for (int lane = 0; lane < kLanes; ++lane) merged |= mask.lanes[lane];
+  return merged;
+#endif
+}
+
+PULSAR_FN Floats mul_add(Floats a, Floats b, Floats c) {
+#if defined(__AVX512DQ__)
+  return RawFloats(_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes));
+#elif defined(__AVX2__) && defined(__FMA__)
+  return RawFloats(_mm256_fmadd_ps(a.lanes, b.lanes, c.lanes));
+#else
+  return a * b + c;
+#endif
+}
+
+PULSAR_FN Floats root(Floats x) {
+#if defined(__AVX512DQ__)
+  return RawFloats(_mm512_maskz_sqrt_ps(0xffff, x.lanes));
+#elif defined(__AVX2__)
+  return RawFloats(_mm256_sqrt_ps(x.lanes));
+#else
+  for (int lane = 0; lane < kLanes; ++lane) x.lanes[lane] = sqrtf(x.lanes[lane]);
+  return x;
+#endif
+}
+
+PULSAR_FN Floats reciprocal(Floats x) { return 1.f / x; }
+PULSAR_FN Floats magnitude(Floats x) { return (RawFloats)((RawInts)x.lanes & 0x7fffffff); }
+
+PULSAR_FN float sum(Floats x) {
+  using Quad = float __attribute__((vector_size(16)));
+  Quad quads[kLanes / 4];
+  __builtin_memcpy(quads, &x, sizeof(x));
+  for (int i = 1; i < kLanes / 4; ++i) quads[0] += quads[i];
+  return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
+}
+
+// Good to a unit in the last place. Results under 2^-80 are 0, which keeps slow denormals out of later products.
+PULSAR_FN Floats power_of_two(Floats x) {
+  constexpr float kRounder = 12582912.f;  // adding 1.5 * 2^23 leaves the nearest integer in the low bits
+  const Floats shifted = lesser(x, Floats(127.f)) + kRounder;
+  const Floats y = (x - (shifted - kRounder)) * 0.69314718f;
+  Floats series = mul_add(y, 1.f / 720, 1.f / 120);
+  series = mul_add(mul_add(mul_add(series, y, 1.f / 24), y, 1.f / 6), y, 0.5f);
+  series = mul_add(mul_add(series, y, 1.f), y, 1.f);
+  using RawBits = uint32_t __attribute__((vector_size(4 * kLanes)));
+  const Floats whole = (RawFloats)(((RawBits)shifted.lanes + 127) << 23);
+  return select(x < -80.f, Floats(0.f), series * whole);
+}
+
+}  // namespace PULSAR_ISA
+}  // namespace pulsar

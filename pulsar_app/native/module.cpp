@@ -1,0 +1,14 @@
+#include <nanobind/stl/string.h>
+
+#include "common/binding.h"
+
+NB_MODULE(_core, module) {
+  using namespace pulsar;
+  module.attr("widest_isa") = int(widest_isa());
+#ifdef PULSAR_CUDA
+  module.attr("has_cuda") = true;
+  module.def("cuda_problem", &cuda_problem);
+#else
+  module.attr("has_cuda") = false;
+#endif
+}

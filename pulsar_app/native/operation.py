@@ -1,0 +1,55 @@
+"""Makes a function that calls the core into a torch operation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+
+def _save_nothing(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    pass
+
+
+def _refuse_gradient(ctx: Any, *gradients: Any) -> Any:
+    raise RuntimeError("pulsar_app does not support double backward: its gradients cannot be differentiated again")
+
+
+def operation(
+    name: str,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    save: Callable[..., None] = _save_nothing,
+    backward: Callable[..., Any] = _refuse_gradient,
+) -> Callable[..., Any]:
+    """Registers `run` as `torch.ops.pulsar_app.<name>` and returns the function to call, with positional arguments.
+
+    `run` is annotated, takes a tensor first and changes no argument; `fake` returns empty outputs of the same shapes.
+    `save` and `backward` are the `setup_context` and `backward` of `torch.library.register_autograd`. A backward
+    kernel is an operation without them, which makes double backward raise.
+
+    The dispatcher costs more than a small kernel does, so eager calls on plain tensors go around it.
+    """
+    registered = torch.library.custom_op(f"pulsar_app::{name}", run, mutates_args=())
+    registered.register_fake(fake)
+    registered.register_autograd(backward, setup_context=save)
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        output = run(*arguments)
+        save(ctx, arguments, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    eager: Any = type(name, (torch.autograd.Function,), methods)
+
+    def call(*arguments: Any) -> Any:
+        if torch.compiler.is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS:
+            return registered(*arguments)
+        return eager.apply(*arguments) if needs_gradient(*arguments) else run(*arguments)
+
+    return call
+
+
+def needs_gradient(*arguments: Any) -> bool:
+    return torch.is_grad_enabled() and any(isinstance(a, torch.Tensor) and a.requires_grad for a in arguments)
