@@ -6,6 +6,7 @@ from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame, Hits
 from pulsar_app.model.spheres import Spheres
+from pulsar_app.points import PointCloud, load_points, save_points
 
 __all__ = [
     "AlphaBlend",
@@ -14,7 +15,10 @@ __all__ = [
     "Frame",
     "Hits",
     "NearestBlend",
+    "PointCloud",
     "SoftmaxBlend",
     "Spheres",
+    "load_points",
     "reference",
+    "save_points",
 ]

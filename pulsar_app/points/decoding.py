@@ -1,0 +1,127 @@
+"""From a file's columns to a cloud: the decisions that every format shares."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pulsar_app.points import names, splats
+from pulsar_app.points.cloud import PointCloud
+from pulsar_app.points.table import Array, Columns, Table
+
+_ROWS_PER_BLOCK = 16384  # few enough that interleaved records stay in cache from one column to the next
+_ORIGIN_SAMPLE = 4096
+_DETAIL = 1e-4  # in the file's units: a tenth of a millimetre
+_DETAIL_PER_EXTENT = 1e-5
+
+
+def decode(table: Table, warn: Callable[[str], None]) -> PointCloud:
+    """The cloud that a table describes. It empties the table, so that memory is freed early."""
+    columns, up, units = table.columns, table.up, table.units
+    coordinates = _take(columns, names.POSITIONS)
+    if not coordinates and (coordinates := _take(columns, names.DEGREES)):
+        up, units = (0, 0, 1), "degree"
+    if not coordinates:
+        raise ValueError(f"it has no x, y and z; its columns are {', '.join(list(columns)[:20]) or 'none'}")
+    if units == "degree":
+        warn("x and y are degrees, so the cloud is distorted; reproject it to metres or feet")
+
+    origin = _choose_origin(coordinates)
+    positions = _stack(coordinates, origin=origin)
+    del coordinates
+    finite = _finite_rows(positions)
+    if finite is not None:
+        if not finite.any():
+            raise ValueError(f"none of its {len(finite):,} points has finite coordinates")
+        warn(f"dropped {len(finite) - finite.sum():,} of {len(finite):,} points, whose coordinates are not finite")
+        positions = np.compress(finite, positions, axis=0)
+        for name in columns:
+            columns[name] = columns[name][finite]
+
+    found = _take_appearance(columns)
+    attributes = {name: _attribute(columns.pop(name)) for name in list(columns)}
+    return PointCloud(
+        torch.from_numpy(positions), attributes=attributes, origin=torch.from_numpy(origin), up=up, units=units, **found
+    )
+
+
+def _take_appearance(columns: Columns) -> dict[str, Tensor]:
+    found = splats.take_splats(columns) if all(name in columns for name in splats.DC) else {}
+    if channels := _take(columns, names.COLORS):
+        found.setdefault("colors", torch.from_numpy(_colors(channels)))
+    if normals := _take(columns, names.NORMALS):
+        found["normals"] = torch.from_numpy(_zero_where_not_finite(_stack(normals)))
+    for field, spelling, most in (("radii", "radius", math.inf), ("opacities", "opacity", 1)):
+        for name in names.find(columns, (spelling,)):
+            values = columns[name]
+            if field not in found and values.ndim == 1 and not ((values < 0) | (values > most)).any():
+                found[field] = torch.from_numpy(columns.pop(name).astype(np.float32))
+    return found
+
+
+def _take(columns: Columns, spellings: names.Spellings) -> list[Array]:
+    scalars = (name for name, values in columns.items() if values.ndim == 1)
+    return [columns.pop(name) for name in names.find(scalars, spellings)]
+
+
+def _stack(columns: list[Array], origin: Array | None = None) -> Array:
+    """The columns side by side in float32, with no temporary of their size."""
+    stacked = np.empty((len(columns[0]), len(columns)), np.float32)
+    shifted = origin is not None and origin.any()
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(stacked), _ROWS_PER_BLOCK):
+            rows = slice(start, start + _ROWS_PER_BLOCK)
+            for axis, column in enumerate(columns):
+                stacked[rows, axis] = column[rows] - origin[axis] if shifted and origin is not None else column[rows]
+    return stacked
+
+
+def _choose_origin(coordinates: list[Array]) -> Array:
+    """Zero, or round numbers amid the points where that saves detail that float32 would lose."""
+    step = len(coordinates[0]) // _ORIGIN_SAMPLE | 1
+    with np.errstate(invalid="ignore"):
+        sample = np.stack([column[::step].astype(np.float64) for column in coordinates], axis=1)
+    sample = sample[(np.abs(sample) < np.finfo(np.float32).max / 2).all(axis=1)]
+    if len(sample) == 0:
+        return np.zeros(3)
+    low, middle, high = np.percentile(sample, [5, 50, 95], axis=0)  # so that stray points have no say
+    extent = float(np.median(high - low)) or math.inf
+    origin = middle.round(max(0, 1 - math.floor(math.log10(min(extent, 10))))) + 0.0
+    loss, shifted_loss = (np.abs(points - points.astype(np.float32)).mean() for points in (sample, sample - origin))
+    return origin if loss > min(_DETAIL, _DETAIL_PER_EXTENT * extent) / 10 and loss > 2 * shifted_loss else np.zeros(3)
+
+
+def _finite_rows(matrix: Array) -> Array | None:
+    """A mask of the rows that are finite, or None if all are."""
+    if np.isfinite([matrix.min(initial=0), matrix.max(initial=0)]).all():
+        return None
+    return np.isfinite(matrix[:, 0]) & np.isfinite(matrix[:, 1]) & np.isfinite(matrix[:, 2])
+
+
+def _zero_where_not_finite(matrix: Array) -> Array:
+    if (finite := _finite_rows(matrix)) is not None:
+        matrix[~finite] = 0
+    return matrix
+
+
+def _colors(channels: list[Array]) -> Array:
+    """Colours in 0..1. The brightest value in the file says whether they were out of 1, 255 or 65535."""
+    colors = _stack(channels)
+    if all(channel.dtype == np.uint8 for channel in channels):
+        return np.divide(colors, 255, out=colors)
+    brightest = _zero_where_not_finite(colors).max(initial=0)
+    if channels[0].dtype.kind == "f" and brightest < 2:  # fractions may overshoot
+        white = 1
+    else:
+        white = 255 if brightest < 256 else 65535
+    return np.divide(colors, white, out=colors).clip(0, 1, out=colors)
+
+
+def _attribute(values: Array) -> Tensor:
+    """A copy in a type that torch computes with, which rules out unsigned integers wider than a byte."""
+    kind, size = values.dtype.kind, values.dtype.itemsize
+    if kind == "u" and size > 1 and values.max(initial=0) < 2**63:
+        kind, size = "i", 2 * size
+    return torch.from_numpy(values.astype(f"{kind}{min(size, 8)}", order="C"))
