@@ -1,0 +1,1 @@
+"""Fitting spheres to photographs."""
