@@ -1,6 +1,6 @@
 """A fast, exact, differentiable sphere renderer for PyTorch."""
 
-from pulsar_app import reference
+from pulsar_app import reference, shading
 from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
 from pulsar_app.model.camera import Camera
@@ -21,4 +21,5 @@ __all__ = [
     "load_points",
     "reference",
     "save_points",
+    "shading",
 ]

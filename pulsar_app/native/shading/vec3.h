@@ -1,0 +1,43 @@
+// Three-vectors of floats or of vector lanes.
+#pragma once
+
+#include "common/real.h"
+
+namespace pulsar::shading {
+
+template <class R>
+struct Vec3 {
+  R x, y, z;
+
+  PULSAR_FN friend Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+  PULSAR_FN friend Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+  PULSAR_FN friend Vec3 operator+(Vec3 a, R b) { return {a.x + b, a.y + b, a.z + b}; }
+  PULSAR_FN friend Vec3 operator*(Vec3 a, R b) { return {a.x * b, a.y * b, a.z * b}; }
+  PULSAR_FN friend R dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+  PULSAR_FN R total() const { return x + y + z; }
+};
+
+// A vector scaled to length 1. One that is too short to have a direction becomes zero and gets no gradient.
+template <class R>
+struct Unit : Vec3<R> {
+  R inverse_length;
+
+  PULSAR_FN explicit Unit(Vec3<R> vector) {
+    constexpr float kLeastSquare = 1e-30f;
+    const R square = dot(vector, vector);
+    inverse_length = select(square > kLeastSquare, reciprocal(root(square)), R(0.f));
+    static_cast<Vec3<R>&>(*this) = vector * inverse_length;
+  }
+
+  PULSAR_FN Vec3<R> backward(Vec3<R> d_unit) const { return (d_unit - *this * dot(*this, d_unit)) * inverse_length; }
+};
+
+PULSAR_FN Vec3<float> load_vec3(const float* from, int64_t step = 1) { return {from[0], from[step], from[2 * step]}; }
+
+PULSAR_FN void store_vec3(float* to, Vec3<float> value) {
+  to[0] = value.x;
+  to[1] = value.y;
+  to[2] = value.z;
+}
+
+}  // namespace pulsar::shading
