@@ -1,7 +1,6 @@
 """From a file's columns to a cloud: the decisions that every format shares."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,27 +8,29 @@ from torch import Tensor
 
 from pulsar_app.points import names, splats
 from pulsar_app.points.cloud import PointCloud
-from pulsar_app.points.table import Array, Columns, Table
+from pulsar_app.points.table import Z_UP, Array, Columns, Table
 
 _ROWS_PER_BLOCK = 16384  # few enough that interleaved records stay in cache from one column to the next
 _ORIGIN_SAMPLE = 4096
-_DETAIL = 1e-4  # in the file's units: a tenth of a millimetre
-_DETAIL_PER_EXTENT = 1e-5
+_TOLERATED_ERROR = 1e-5  # the mean, in the file's units: a hundredth of a millimetre
+_TOLERATED_ERROR_PER_EXTENT = 1e-6
+_FEWEST_STEPS_ACROSS = 1e4  # with fewer float32 values across a cloud, rounding shows in its picture
 
 
-def decode(table: Table, warn: Callable[[str], None]) -> PointCloud:
-    """The cloud that a table describes. It empties the table, so that memory is freed early."""
+def decode(table: Table) -> PointCloud:
+    """The cloud that a table describes. It empties the columns, to free memory early, and adds to the warnings."""
     columns, up, units = table.columns, table.up, table.units
+    warn = table.warnings.append
     coordinates = _take(columns, names.POSITIONS)
     if not coordinates and (coordinates := _take(columns, names.DEGREES)):
-        up, units = (0, 0, 1), "degree"
+        up, units = Z_UP, "degree"
     if not coordinates:
         raise ValueError(f"it has no x, y and z; its columns are {', '.join(list(columns)[:20]) or 'none'}")
     if units == "degree":
         warn("x and y are degrees, so the cloud is distorted; reproject it to metres or feet")
 
     origin = _choose_origin(coordinates)
-    positions = _stack(coordinates, origin=origin)
+    positions = _stack(coordinates, origin if origin.any() else None)
     del coordinates
     finite = _finite_rows(positions)
     if finite is not None:
@@ -69,12 +70,11 @@ def _take(columns: Columns, spellings: names.Spellings) -> list[Array]:
 def _stack(columns: list[Array], origin: Array | None = None) -> Array:
     """The columns side by side in float32, with no temporary of their size."""
     stacked = np.empty((len(columns[0]), len(columns)), np.float32)
-    shifted = origin is not None and origin.any()
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(stacked), _ROWS_PER_BLOCK):
             rows = slice(start, start + _ROWS_PER_BLOCK)
             for axis, column in enumerate(columns):
-                stacked[rows, axis] = column[rows] - origin[axis] if shifted and origin is not None else column[rows]
+                stacked[rows, axis] = column[rows] if origin is None else column[rows] - origin[axis : axis + 1]
     return stacked
 
 
@@ -89,8 +89,10 @@ def _choose_origin(coordinates: list[Array]) -> Array:
     low, middle, high = np.percentile(sample, [5, 50, 95], axis=0)  # so that stray points have no say
     extent = float(np.median(high - low)) or math.inf
     origin = middle.round(max(0, 1 - math.floor(math.log10(min(extent, 10))))) + 0.0
-    loss, shifted_loss = (np.abs(points - points.astype(np.float32)).mean() for points in (sample, sample - origin))
-    return origin if loss > min(_DETAIL, _DETAIL_PER_EXTENT * extent) / 10 and loss > 2 * shifted_loss else np.zeros(3)
+    error, shifted_error = (np.abs(points - points.astype(np.float32)).mean() for points in (sample, sample - origin))
+    rounds = error > max(min(_TOLERATED_ERROR, _TOLERATED_ERROR_PER_EXTENT * extent), 2 * shifted_error)
+    coarse = extent < _FEWEST_STEPS_ACROSS * float(np.spacing(np.abs(middle).max().astype(np.float32)))
+    return origin if rounds or coarse else np.zeros(3)
 
 
 def _finite_rows(matrix: Array) -> Array | None:
@@ -112,10 +114,8 @@ def _colors(channels: list[Array]) -> Array:
     if all(channel.dtype == np.uint8 for channel in channels):
         return np.divide(colors, 255, out=colors)
     brightest = _zero_where_not_finite(colors).max(initial=0)
-    if channels[0].dtype.kind == "f" and brightest < 2:  # fractions may overshoot
-        white = 1
-    else:
-        white = 255 if brightest < 256 else 65535
+    fractions = channels[0].dtype.kind == "f" and brightest < 2  # they may overshoot a little
+    white = 1 if fractions else 255 if brightest < 256 else 65535
     return np.divide(colors, white, out=colors).clip(0, 1, out=colors)
 
 

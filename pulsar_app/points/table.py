@@ -1,18 +1,20 @@
 """What passes between a file format and the rest: named columns."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
-Polygons = Array | list[list[int]]  # the indices of each face's corners
 
 XYZ = ("x", "y", "z")
 RGB = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
+Y_UP = (0.0, 1.0, 0.0)
+Z_UP = (0.0, 0.0, 1.0)
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Table:
     columns: Columns
     up: tuple[float, float, float] | None = None
     units: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def split(names: Iterable[str], matrix: Array) -> Columns:
@@ -34,9 +37,20 @@ def fields(records: Array) -> Columns:
     return {name: records[name] for name in records.dtype.names or ()}
 
 
-def check_promise(count: int, what: str, least_bytes_each: float, bytes_left: int) -> None:
+def check_promise(count: int, what: str, least_bytes_each: int, bytes_left: int) -> None:
     """Refuses a count from a header that the rest of the file cannot hold, before anything is allocated for it."""
     if count < 0:
         raise ValueError(f"its header promises {count} {what}")
-    if least_bytes_each and count > bytes_left / least_bytes_each:
+    if count * least_bytes_each > bytes_left:
         raise ValueError(f"it is truncated: its header promises {count:,} {what}, but only {bytes_left:,} bytes follow")
+
+
+@contextmanager
+def blaming_the_file(kind: str) -> Iterator[None]:
+    """Libraries raise all sorts of errors on a damaged file. This turns them into a reader's ValueError."""
+    try:
+        yield
+    except (ValueError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise ValueError(f"it is truncated, damaged or not {kind} ({type(error).__name__}: {error})") from error

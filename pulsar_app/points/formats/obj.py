@@ -1,0 +1,143 @@
+"""Wavefront OBJ. Each `v` line is one point, in the file's order, whether or not a face uses it."""
+
+import codecs
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pulsar_app.points.formats import records
+from pulsar_app.points.mesh import Mesh, Paint, fan
+from pulsar_app.points.table import NORMAL, RGB, XYZ, Y_UP, Array, Table, split
+
+_INDEXED = {b"v": "vertex", b"vt": "texture coordinate", b"vn": "normal"}  # in the order of a corner's indices
+
+
+class _Statements:
+    """What follows each keyword in a file, and on which lines."""
+
+    def __init__(self, path: Path) -> None:
+        self.text: dict[bytes, list[bytes]] = defaultdict(list)
+        self.lines: dict[bytes, list[int]] = defaultdict(list)
+        data = re.sub(rb"\\\r?\n", b" ", path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        for number, line in enumerate(data.splitlines()):
+            if words := line.partition(b"#")[0].split(maxsplit=1):
+                self.text[words[0]].append(words[1].rstrip() if len(words) > 1 else b"")
+                self.lines[words[0]].append(number)
+
+    def latest(self, keyword: bytes, before: bytes) -> Array:
+        """For each statement `before`, the index of the last `keyword` above it, or -1."""
+        return np.searchsorted(self.lines[keyword], self.lines[before]) - 1
+
+
+@dataclass
+class _Faces:
+    sizes: Array  # [F]
+    corners: Array  # the vertex, texture coordinate and normal of each, from 0, or -1 for none: [sum of sizes, 3]
+
+
+def read(path: Path) -> Table:
+    statements = _Statements(path)
+    return _vertices(statements, _faces(statements))
+
+
+def read_mesh(path: Path) -> Mesh:
+    statements = _Statements(path)
+    faces = _faces(statements)
+    places, polygons = fan(faces.sizes)
+    mesh = Mesh(_vertices(statements, faces), faces.corners[places, 0])
+    if statements.text[b"vt"]:
+        rows = (b" ".join([*row.split(), b"0"][:2]) for row in statements.text[b"vt"])
+        mesh.uv = records.parse_rows(rows, "texture coordinates", 2)[faces.corners[places, 1]]
+
+    materials = {}
+    for name in statements.text[b"mtllib"]:
+        if (library := _beside(path, name)).is_file():
+            materials |= _materials(library, mesh.vertices.warnings)
+    uses = statements.latest(b"usemtl", before=b"f")[polygons]
+    for name, (color, texture) in materials.items():
+        mine = [at for at, used in enumerate(statements.text[b"usemtl"]) if used == name]
+        if len(triangles := np.flatnonzero(np.isin(uses, mine))):
+            mesh.paints.append(Paint(triangles, color, texture))
+    return mesh
+
+
+def _vertices(statements: _Statements, faces: _Faces) -> Table:
+    rows = statements.text[b"v"]
+    if not rows:
+        raise ValueError("it is not an OBJ file, or has no vertices: no line starts with 'v'")
+    widths = {len(row.split()) for row in rows}
+    if not widths <= {3, 4, 6, 7}:
+        raise ValueError(f"it is truncated or damaged: a vertex has {min(widths - {3, 4, 6, 7})} values")
+    colored = max(widths) >= 6
+    if len(widths) > 1:  # some objects have colours and others do not
+        rows = [b" ".join(words[:6] if len(words) >= 6 else [*words[:3], b"nan nan nan"]) for words in map(bytes.split, rows)]
+    matrix = records.parse_rows(iter(rows), "vertices")
+    columns = split(XYZ, matrix[:, :3])
+    if colored:
+        colors = matrix[:, 3:6]
+        columns |= split(RGB, np.where(np.isnan(colors), np.nan_to_num(colors).max(), colors))
+
+    normals = records.parse_rows(iter(statements.text[b"vn"]), "normals", 3)
+    if len(normals) != len(statements.text[b"vn"]):
+        raise ValueError("it is truncated or damaged: a normal has no values")
+    vertex, _, normal = faces.corners[faces.corners[:, 2] >= 0].T
+    if len(vertex):  # a vertex takes the mean of its corners' normals
+        sums = np.stack([np.bincount(vertex, axis[normal], len(matrix)) for axis in normals.T], axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            columns |= split(NORMAL, sums / np.linalg.norm(sums, axis=1, keepdims=True))
+    elif len(normals) == len(matrix):
+        columns |= split(NORMAL, normals)
+    return Table(columns, up=Y_UP if len(faces.sizes) else None)
+
+
+def _faces(statements: _Statements) -> _Faces:
+    rows = statements.text[b"f"]
+    sizes = np.array([len(row.split()) for row in rows], np.int64)
+    if len(sizes) == 0:
+        return _Faces(sizes, np.empty((0, 3), np.int64))
+    if sizes[-1] < 3:
+        raise ValueError("it is truncated or damaged: its last face has fewer than three corners")
+    # "7", "7/8", "7//9" and "7/8/9" all become three numbers, with 0 for none.
+    corners = (corner + b"/0/0" for corner in re.sub(rb"/(?![-\d])", b"/0", b" ".join(rows)).split())
+    try:
+        indices = np.loadtxt(corners, np.int64, delimiter="/", usecols=(0, 1, 2), ndmin=2)
+    except ValueError as error:
+        raise ValueError(f"its faces are damaged: {error}") from error
+
+    for column, (keyword, what) in zip(indices.T, _INDEXED.items(), strict=True):
+        given = (column != 0) | (keyword == b"v")
+        so_far = np.repeat(statements.latest(keyword, before=b"f") + 1, sizes)
+        column += np.where(column < 0, so_far, -1)  # negative indices count back from their line
+        total = len(statements.text[keyword])
+        if keyword != b"v" and total == 0:  # exporters leave these out and still refer to them
+            column[:] = -1
+        elif ((column[given] < 0) | (column[given] >= total)).any():
+            raise ValueError(f"it is truncated or damaged: a face refers to a {what} beyond the {total:,} that it has")
+    return _Faces(sizes, indices)
+
+
+def _materials(library: Path, warnings: list[str]) -> dict[bytes, tuple[Array, Array | None]]:
+    """The colour and texture of each material in an MTL file."""
+    statements = _Statements(library)
+    names = statements.text[b"newmtl"]
+    materials: dict[bytes, tuple[Array, Array | None]] = {}
+    for owner, text in zip(statements.latest(b"newmtl", before=b"Kd"), statements.text[b"Kd"], strict=True):
+        if owner >= 0 and len(text.split()) == 3 and text[:1] not in b"sx":  # not "spectral" or "xyz"
+            materials[names[owner]] = (records.parse_rows(iter([text]), "colours")[0], None)
+    for owner, text in zip(statements.latest(b"newmtl", before=b"map_Kd"), statements.text[b"map_Kd"], strict=True):
+        file = _beside(library, text.split()[-1] if text.startswith(b"-") else text)  # options come first
+        try:
+            with Image.open(file) as image:
+                if owner >= 0:
+                    materials[names[owner]] = (np.ones(3), np.asarray(image.convert("RGB")))
+        except (OSError, Image.DecompressionBombError) as error:
+            warnings.append(f"its texture is left out: {error}")
+    return materials
+
+
+def _beside(path: Path, name: bytes) -> Path:
+    return path.parent / name.decode("utf-8", "surrogateescape").strip('"').replace("\\", "/")

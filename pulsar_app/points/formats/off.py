@@ -1,0 +1,51 @@
+"""OFF, with its variants that add normals (NOFF), colours (COFF) and texture coordinates (STOFF)."""
+
+import codecs
+import collections
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pulsar_app.points.formats import records
+from pulsar_app.points.mesh import Mesh, triangulate_rows
+from pulsar_app.points.table import NORMAL, RGB, XYZ, Table, split
+
+
+def read(path: Path) -> Table:
+    table, faces = _read(path)
+    for last in collections.deque(faces, maxlen=1):  # the one that may be cut short
+        _corners(last)
+    return table
+
+
+def read_mesh(path: Path) -> Mesh:
+    table, faces = _read(path)
+    return Mesh(table, triangulate_rows([_corners(face) for face in faces]))
+
+
+def _read(path: Path) -> tuple[Table, Iterator[bytes]]:
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    lines = filter(bytes.strip, re.sub(rb"#[^\r\n]*", b"", data).splitlines())
+    # ModelNet's files have their counts on the keyword's line, with no space between.
+    if not (keyword := re.fullmatch(rb"\s*(ST)?(C?N?|NC)OFF([\d\s]*)", next(lines, b""))):
+        raise ValueError("it is not a text OFF file: it does not start with OFF, COFF, NOFF or the like")
+    counts = keyword[3].split() or next(lines, b"").split()
+    if len(counts) < 2 or not all(count.isdigit() for count in counts):
+        raise ValueError("its header does not give the numbers of vertices and faces")
+
+    matrix = records.parse_rows(records.text_rows(lines, int(counts[0]), "vertices"), "vertices")
+    names = [*XYZ, *(NORMAL if b"N" in keyword[2] else ())]
+    if len(matrix) and matrix.shape[1] < len(names):
+        raise ValueError(f"each of its vertices should have {len(names)} values, but has {matrix.shape[1]}")
+    spare = matrix.shape[1] - len(names) - (2 if keyword[1] else 0)
+    if b"C" in keyword[2] and spare >= 3:
+        names += [*RGB, "alpha"][:spare]
+    names = names[: matrix.shape[1]]
+    return Table(split(names, matrix[:, : len(names)])), records.text_rows(lines, int(counts[1]), "faces")
+
+
+def _corners(face: bytes) -> list[float]:
+    size, *rest = face.split()
+    if not size.isdigit() or len(rest) < int(size):
+        raise ValueError("it is truncated or damaged: one of its faces is incomplete")
+    return [float(word) for word in rest[: int(size)]]

@@ -1,0 +1,148 @@
+"""Points spread evenly over a mesh's surface."""
+
+import math
+import os
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pulsar_app.checks import check_integer
+from pulsar_app.points.cloud import PointCloud
+from pulsar_app.points.decoding import decode
+from pulsar_app.points.files import format_of, reading, report
+from pulsar_app.points.mesh import Mesh
+from pulsar_app.points.table import Array
+
+MOST_SAMPLES = 100_000_000
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_CREASE = math.cos(math.radians(35))  # a vertex normal further than this from its face's lies on a sharp edge
+_UNPAINTED = 0.8
+_SAMPLES_PER_BLOCK = 1 << 18
+_VERTEX = "\0vertex"  # a column that no file has, which follows each vertex through decoding
+
+
+def sample_surface(path: str | os.PathLike[str], count: int, seed: int = 0) -> PointCloud:
+    """`count` points spread evenly over a mesh file, with normals, and with colours if it has any or has materials."""
+    check_integer("count", count, 1, MOST_SAMPLES)
+    check_integer("seed", seed, 0, 2**63 - 1)
+    with reading(path) as file:
+        module = format_of(file)
+        mesh = module.read_mesh(file) if hasattr(module, "read_mesh") else None
+        if mesh is None or len(mesh.triangles) == 0:
+            raise ValueError("it has no faces, so it has no surface to sample")
+        cloud = _Surface(mesh).sample(count, np.random.default_rng(seed))
+    report(path, mesh.vertices)
+    return cloud
+
+
+class _Surface:
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        self.vertices, self.triangles = _decode_vertices(mesh)
+        self.positions = self.vertices.positions.double().numpy()
+        a, b, c = self.positions[self.triangles.T]
+        # A triangle that lost a vertex has no area.
+        spans = np.cross(b - a, c - a) * (self.triangles >= 0).all(axis=1, keepdims=True)
+        self.areas = np.linalg.norm(spans, axis=1)
+        if not self.areas.any():
+            raise ValueError("its faces have no area")
+        self.face_normals = _unit(spans)
+        self.vertex_normals = _unit(self._vertex_normals(spans))
+        self.order = _along_a_curve((a + b + c) / 3, np.flatnonzero(self.areas))
+        self.apexes = np.linalg.norm([b - c, c - a, a - b], axis=2).argmin(axis=0)  # opposite the shortest side
+        self.paint_of = np.full(len(a), -1)
+        for index, paint in enumerate(mesh.paints):
+            self.paint_of[paint.triangles] = index
+
+    def sample(self, count: int, random: np.random.Generator) -> PointCloud:
+        """Equal steps of area choose the triangle and the way down it; the golden ratio chooses the way across."""
+        edges = np.concatenate([[0], np.cumsum(self.areas[self.order])])
+        shift, turn = random.random(2)
+        positions, normals = np.empty((2, count, 3), np.float32)
+        colors = np.empty_like(positions) if self.vertices.colors is not None or self.mesh.paints else None
+        for start in range(0, count, _SAMPLES_PER_BLOCK):
+            rows = slice(start, min(count, start + _SAMPLES_PER_BLOCK))
+            steps = np.arange(rows.start, rows.stop)
+            area = (steps + shift) * (edges[-1] / count)
+            rank = np.searchsorted(edges[1:-1], area, side="right")
+            faces = self.order[rank]
+            down = np.sqrt(((area - edges[rank]) / self.areas[faces]).clip(0, 1))
+            across = (steps * _GOLDEN + turn) % 1
+            weights = np.stack([1 - down, down * (1 - across), down * across], axis=1)
+            weights = np.take_along_axis(weights, (np.arange(3) - self.apexes[faces, None]) % 3, axis=1)
+            positions[rows] = _blend(weights, self.positions[self.triangles[faces]])
+            normals[rows] = self._normals(faces, weights)
+            if colors is not None:
+                colors[rows] = self._colors(faces, weights)
+        return PointCloud(
+            torch.from_numpy(positions),
+            None if colors is None else torch.from_numpy(colors),
+            torch.from_numpy(normals),
+            origin=self.vertices.origin,
+            up=self.vertices.up,
+            units=self.vertices.units,
+        )
+
+    def _vertex_normals(self, spans: Array) -> Array:
+        if self.vertices.normals is not None and self.vertices.normals.any():
+            return self.vertices.normals.double().numpy()
+        normals = np.zeros_like(self.positions)
+        np.add.at(normals, self.triangles, spans[:, None])
+        return normals
+
+    def _normals(self, faces: Array, weights: Array) -> Array:
+        smooth, flat = self.vertex_normals[self.triangles[faces]], self.face_normals[faces, None]
+        cosines = (smooth * flat).sum(axis=2, keepdims=True)
+        side = np.where(cosines.sum(axis=1, keepdims=True) < 0, -1, 1)  # the file's normals outrank its winding
+        return _unit(_blend(weights, np.where(cosines * side > _CREASE, smooth, flat * side)))
+
+    def _colors(self, faces: Array, weights: Array) -> Array:
+        """A texture if there is one, else the vertices' colours, else the material's."""
+        colors = np.full((len(faces), 3), _UNPAINTED)
+        if self.vertices.colors is not None:
+            colors = _blend(weights, self.vertices.colors.numpy()[self.triangles[faces]])
+        used = self.paint_of[faces]
+        for index in np.unique(used[used >= 0]):
+            paint, rows = self.mesh.paints[index], used == index
+            if paint.texture is not None and self.mesh.uv is not None:
+                colors[rows] = paint.color * _look_up(paint.texture, _blend(weights[rows], self.mesh.uv[faces[rows]]))
+            elif self.vertices.colors is None:
+                colors[rows] = paint.color
+        return colors.clip(0, 1)
+
+
+def _decode_vertices(mesh: Mesh) -> tuple[PointCloud, Array]:
+    """The vertices as a cloud, and the triangles as indices into it, with -1 for a vertex that was dropped."""
+    columns = mesh.vertices.columns
+    total = len(next(iter(columns.values()), ()))
+    if mesh.triangles.min() < 0 or mesh.triangles.max() >= total:
+        raise ValueError(f"a face refers to a vertex beyond the {total:,} that it has")
+    columns[_VERTEX] = np.arange(total)
+    cloud = decode(mesh.vertices)
+    places = np.full(total, -1)
+    places[cloud.attributes[_VERTEX].numpy()] = np.arange(len(cloud))
+    return replace(cloud, attributes={}), places[mesh.triangles]
+
+
+def _along_a_curve(centres: Array, faces: Array) -> Array:
+    """`faces` in Morton order, so that triangles too small for a point each still share theirs evenly."""
+    offsets = centres[faces] - centres[faces].min(axis=0)
+    cells = (offsets * (1023 / (offsets.max() or 1))).astype(np.int64)
+    code = sum((cells[:, axis] >> bit & 1) << (3 * bit + axis) for bit in range(10) for axis in range(3))
+    return faces[np.argsort(code, kind="stable")]
+
+
+def _look_up(texture: Array, uv: Array) -> Array:
+    height, width = texture.shape[:2]
+    u, v = (np.nan_to_num(uv) % 1).T
+    return texture[((1 - v) * height).astype(int).clip(max=height - 1), (u * width).astype(int) % width] / 255
+
+
+def _blend(weights: Array, corners: Array) -> Array:
+    return np.einsum("nk,nkc->nc", weights, corners)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-300)
