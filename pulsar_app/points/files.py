@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +14,43 @@ from pulsar_app.errors import FileFormatError
 from pulsar_app.points.cloud import PointCloud
 from pulsar_app.points.decoding import decode
 from pulsar_app.points.encoding import encode
+from pulsar_app.points.formats import ply
+from pulsar_app.points.table import Table
 
-# To add a format, give it a line here and a module in formats/. The module has `read(path) -> Table`, which raises
-# ValueError with the cause, and `write(path, table)` if its suffix is in _WRITTEN. It is imported on first use.
+# To add a format, give it a line here and a module in formats/, which is imported on first use. The module has
+# `read(path) -> Table`, and `read_mesh(path) -> Mesh` if it holds faces. Both raise ValueError with the cause.
 _FORMATS = {
     ".ply": "ply",
+    ".pcd": "pcd",
+    ".las": "las",
+    ".laz": "las",
+    ".xyz": "text",
+    ".xyzn": "text",
+    ".xyzrgb": "text",
+    ".pts": "text",
+    ".csv": "text",
+    ".tsv": "text",
+    ".txt": "text",
+    ".asc": "text",
+    ".npy": "arrays",
+    ".npz": "arrays",
+    ".obj": "obj",
+    ".off": "off",
+    ".stl": "stl",
+    ".glb": "glb",
 }
 SUFFIXES = tuple(_FORMATS)
-_WRITTEN = (".ply",)
+
+# How files begin, so that one with the wrong suffix is told what it is, and is never misread.
+_SIGNATURES = {
+    ".ply": rb"ply\s+(format|comment)",
+    ".pcd": rb"# \.PCD|VERSION \S+\s+FIELDS",
+    ".las": rb"LASF",
+    ".npy": rb"\x93NUMPY",
+    ".off": rb"C?N?OFF\s+\d",
+    ".stl": rb"solid.*\s+facet normal",
+    ".glb": rb"glTF",
+}
 
 
 def load_points(path: str | os.PathLike[str]) -> PointCloud:
@@ -31,26 +61,25 @@ def load_points(path: str | os.PathLike[str]) -> PointCloud:
     Raises:
         FileFormatError: the file is empty, truncated, damaged or not what its suffix says.
     """
-    notes: list[str] = []
-    with reading(path, SUFFIXES) as file:
-        cloud = decode(format_of(file).read(file), notes.append)
-    for note in notes:
-        warnings.warn(f"{path}: {note}", stacklevel=2)
+    with reading(path) as file:
+        table = format_of(file).read(file)
+        cloud = decode(table)
+    report(path, table)
     return cloud
 
 
 def save_points(path: str | os.PathLike[str], cloud: PointCloud) -> None:
-    """Writes a cloud with its origin added back. The file is either whole or untouched.
+    """Writes a cloud as binary PLY, with its origin added back. The file is either whole or untouched.
 
     A cloud with `harmonics` is written in the layout of 3D Gaussian Splatting.
     """
     file = _as_path(path)
     if not isinstance(cloud, PointCloud):
         raise TypeError(f"cloud must be a PointCloud, got {type(cloud).__name__}")
-    if file.suffix.lower() not in _WRITTEN:
-        raise ValueError(f"path must end in one of {', '.join(_WRITTEN)}, got {str(path)!r}")
+    if file.suffix.lower() != ".ply":
+        raise ValueError(f"path must end in .ply, got {str(path)!r}")
     with atomic_path(file) as scratch:
-        format_of(file).write(scratch, encode(cloud))
+        ply.write(scratch, encode(cloud))
 
 
 def format_of(file: Path) -> ModuleType:
@@ -58,19 +87,31 @@ def format_of(file: Path) -> ModuleType:
 
 
 @contextmanager
-def reading(path: str | os.PathLike[str], suffixes: tuple[str, ...]) -> Iterator[Path]:
+def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Checks that there is something to read, and turns a reader's ValueError into an error that names the file."""
     file = _as_path(path)
     with file.open("rb") as stream:
-        empty = not stream.read(1)
-    if file.suffix.lower() not in suffixes:
-        raise FileFormatError(f"cannot read {path}: its suffix is not one of {', '.join(suffixes)}")
-    if empty:
-        raise FileFormatError(f"cannot read {path}: it is empty")
+        start = stream.read(256)
     try:
+        _check_label(file.suffix.lower(), start)
         yield file
     except ValueError as error:
         raise FileFormatError(f"cannot read {path}: {error}") from error
+
+
+def report(path: str | os.PathLike[str], table: Table) -> None:
+    for warning in table.warnings:
+        warnings.warn(f"{path}: {warning}", stacklevel=3)
+
+
+def _check_label(suffix: str, start: bytes) -> None:
+    if suffix not in _FORMATS:
+        raise ValueError(f"its suffix is not one of {', '.join(SUFFIXES)}")
+    if not start:
+        raise ValueError("it is empty")
+    for actual, signature in _SIGNATURES.items():
+        if _FORMATS[actual] != _FORMATS[suffix] and re.match(signature, start):
+            raise ValueError(f"its contents are {actual[1:].upper()}, not {suffix[1:].upper()}; rename it to {actual}")
 
 
 def _as_path(path: str | os.PathLike[str]) -> Path:

@@ -8,7 +8,18 @@ from typing import IO
 import numpy as np
 
 from pulsar_app.points import names
-from pulsar_app.points.table import NORMAL, RGB, XYZ, Array, Columns, Table, blaming_the_file, check_promise, fields, split
+from pulsar_app.points.table import (
+    NORMAL,
+    RGB,
+    XYZ,
+    Array,
+    Columns,
+    Table,
+    blaming_the_file,
+    check_promise,
+    fields,
+    split,
+)
 from pulsar_app.points.unnamed import guess_names
 
 _POSITIONS = ("positions", "position", "points", "xyz", "vertices", "coords", "coord", "coordinates", "pos", "means")
@@ -88,7 +99,9 @@ def _named(arrays: Columns) -> Columns:
         if len(columns) == len(XYZ) and points.shape == (3, *grid):
             arrays = {name: values.T if values.shape == points.shape else values for name, values in arrays.items()}
     else:
-        raise ValueError(f"it has no array named points, positions or x, y and z, only {', '.join(arrays) or 'objects'}")
+        raise ValueError(
+            f"it has no array named points, positions or x, y and z, only {', '.join(arrays) or 'objects'}"
+        )
 
     count = math.prod(grid)
     for name, values in arrays.items():

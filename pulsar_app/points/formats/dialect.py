@@ -42,7 +42,9 @@ def find_separator(lines: list[str]) -> str | None:
     def merit(separator: str | None) -> tuple[int, int]:
         rows = [split_cells(line, separator) for line in lines]
         numeric = [row for row in rows if sum(map(is_number, row)) >= 3]
-        return len(numeric), -sum(not is_number(cell) and any(map(str.isdigit, cell)) for row in numeric for cell in row)
+        return len(numeric), -sum(
+            not is_number(cell) and any(map(str.isdigit, cell)) for row in numeric for cell in row
+        )
 
     return max(SEPARATORS, key=merit)
 
@@ -63,7 +65,9 @@ def find_decimal_mark(columns: Iterable[list[str]]) -> str:
                 if undecided == "," and doubtful is None and any(other.lstrip("-").isdigit() for other in numbers):
                     doubtful = cell
     if doubtful:
-        raise ValueError(f"the comma in {doubtful!r} may mark decimals or thousands; save it without thousands separators")
+        raise ValueError(
+            f"the comma in {doubtful!r} may mark decimals or thousands; save it without thousands separators"
+        )
     return undecided
 
 

@@ -86,7 +86,9 @@ def _vertices(instances: list[tuple[_Part, Array]]) -> Table:
     if any("vertex_normals" in part for part, _ in instances):
         columns |= split(NORMAL, np.concatenate(normals))
     if any(given is not None for given in colors):
-        filled = [np.ones_like(points) if given is None else given for points, given in zip(positions, colors, strict=True)]
+        filled = [
+            np.ones_like(points) if given is None else given for points, given in zip(positions, colors, strict=True)
+        ]
         columns |= split(RGB, np.concatenate(filled))
     return Table(columns, up=Y_UP, units="m")
 

@@ -74,7 +74,10 @@ def _vertices(statements: _Statements, faces: _Faces) -> Table:
         raise ValueError(f"it is truncated or damaged: a vertex has {min(widths - {3, 4, 6, 7})} values")
     colored = max(widths) >= 6
     if len(widths) > 1:  # some objects have colours and others do not
-        rows = [b" ".join(words[:6] if len(words) >= 6 else [*words[:3], b"nan nan nan"]) for words in map(bytes.split, rows)]
+        rows = [
+            b" ".join(words[:6] if len(words) >= 6 else [*words[:3], b"nan nan nan"])
+            for words in map(bytes.split, rows)
+        ]
     matrix = records.parse_rows(iter(rows), "vertices")
     columns = split(XYZ, matrix[:, :3])
     if colored:

@@ -61,7 +61,9 @@ def _integer(header: dict[str, list[str]], key: str) -> int:
 
 def _fields(header: dict[str, list[str]]) -> _Fields:
     names = header.get("FIELDS", header.get("COLUMNS", []))
-    kinds, sizes, counts = (header.get(key, [usual] * len(names)) for key, usual in zip(("TYPE", "SIZE", "COUNT"), "F41", strict=True))
+    kinds, sizes, counts = (
+        header.get(key, [usual] * len(names)) for key, usual in zip(("TYPE", "SIZE", "COUNT"), "F41", strict=True)
+    )
     if not names or not len(names) == len(kinds) == len(sizes) == len(counts):
         raise ValueError("its header must list FIELDS, with a SIZE, TYPE and COUNT for each")
     if len({*names, _PADDING}) <= len(names) - names.count(_PADDING):

@@ -10,7 +10,8 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from pulsar_app.points.formats import records
-from pulsar_app.points.table import Array, Polygons, Table, check_promise, fields
+from pulsar_app.points.mesh import Mesh, triangulate_rows
+from pulsar_app.points.table import Array, Table, check_promise, fields
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4",
           "double": "f8"}  # fmt: skip
@@ -46,9 +47,9 @@ def read(path: Path) -> Table:
     return _read(path, with_faces=False)[0]
 
 
-def read_mesh(path: Path) -> tuple[Table, Polygons]:
-    """The vertices, and the indices of each face's corners."""
-    return _read(path, with_faces=True)
+def read_mesh(path: Path) -> Mesh:
+    table, faces = _read(path, with_faces=True)
+    return Mesh(table, triangulate_rows(faces.get("vertex_indices", faces.get("vertex_index", []))))
 
 
 def write(path: Path, table: Table) -> None:
@@ -62,9 +63,9 @@ def write(path: Path, table: Table) -> None:
     records.write_records(path, [*header, "end_header"], columns)
 
 
-def _read(path: Path, with_faces: bool) -> tuple[Table, Polygons]:
+def _read(path: Path, with_faces: bool) -> tuple[Table, _Values]:
     """Walks every element, so that a file that is cut short anywhere is refused."""
-    faces: Polygons = []
+    faces: _Values = {}
     with path.open("rb") as file:
         is_text, elements, table = _read_header(file)
         for element in elements:
@@ -73,9 +74,9 @@ def _read(path: Path, with_faces: bool) -> tuple[Table, Polygons]:
             wanted = element.name == "vertex" or (with_faces and element.name == "face")
             values = (_read_text if is_text else _read_binary)(file, element, wanted)
             if element.name == "vertex":
-                table.columns = {name: column for name, column in values.items() if isinstance(column, np.ndarray)}
+                table.columns = {name: column for name, column in values.items() if name not in element.length_types}
             elif wanted:
-                faces = values.get("vertex_indices", values.get("vertex_index", []))
+                faces = values
     return table, faces
 
 
@@ -115,8 +116,10 @@ def _read_text(file: BinaryIO, element: _Element, wanted: bool) -> _Values:
         rows = iter(collections.deque(rows, maxlen=1))  # the last is the one that may be cut short
     if element.length_types:
         return _gather(element, (_parse_row(row, element) for row in rows))
-    matrix = records.parse_rows(rows, len(element.types), element.what)
-    return {name: records.as_declared(matrix[:, at], kind) for at, (name, kind) in enumerate(element.types.items())}
+    matrix = records.parse_rows(rows, element.what, len(element.types))
+    return {
+        name: records.as_declared(name, matrix[:, at], kind) for at, (name, kind) in enumerate(element.types.items())
+    }
 
 
 def _parse_row(row: bytes, element: _Element) -> _Row:
@@ -189,7 +192,7 @@ def _gather(element: _Element, rows: Iterable[_Row]) -> _Values:
     for at, (name, kind) in enumerate(element.types.items()):
         column = [row[at] for row in kept]
         is_list = name in element.length_types
-        values[name] = column if is_list else records.as_declared(np.array(column, np.float64).ravel(), kind)
+        values[name] = column if is_list else records.as_declared(name, np.array(column, np.float64).ravel(), kind)
     return values
 
 
@@ -201,4 +204,4 @@ def _storable(name: str, values: Array) -> Array:
     for kind, least, most in (("i4", -(2**31), 2**31 - 1), ("u4", 0, 2**32 - 1), ("f8", -(2**53), 2**53)):
         if least <= low and high <= most:
             return values.astype(kind)
-    raise ValueError(f"cannot save the attribute {name!r} as PLY, which holds no integer over 2^53; use .npz")
+    raise ValueError(f"cannot save the attribute {name!r} as PLY, which holds no integer over 2^53")

@@ -2,13 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from pulsar_app.points.table import Array, Columns, check_promise
+from pulsar_app.points.table import XYZ, Array, Columns, check_promise
 
 _LONGEST_HEADER = 1 << 20
 _ROWS_PER_WRITE = 1 << 16
@@ -31,40 +31,43 @@ def read_binary_records(file: BinaryIO, record: np.dtype, count: int, what: str)
     return np.fromfile(file, record, count)
 
 
-def text_rows(file: BinaryIO, count: int, what: str) -> Iterator[bytes]:
+class Truncated(ValueError):
+    """A text file has fewer rows than its header promises."""
+
+
+def text_rows(lines: Iterable[bytes], count: int, what: str) -> Iterator[bytes]:
     """The next `count` lines that are not blank."""
-    check_promise(count, what, 1, bytes_left(file))
-    found = 0
-    for found, line in enumerate(itertools.islice(filter(bytes.strip, file), count), 1):  # noqa: B007
-        yield line
-    if found < count:
-        raise ValueError(f"it is truncated: its header promises {count:,} {what}, but it has {found:,}")
+    rows = filter(bytes.strip, lines)
+    for found in range(count):
+        if (row := next(rows, None)) is None:
+            raise Truncated(f"it is truncated: its header promises {count:,} {what}, but it has {found:,}")
+        yield row
 
 
-def parse_rows(rows: Iterator[bytes], width: int, what: str) -> Array:
-    """Rows of `width` numbers, as float64."""
-    if (first := next(rows, None)) is None:
-        return np.empty((0, width))
+def parse_rows(rows: Iterator[bytes], what: str, width: int | None = None) -> Array:
+    """Rows of equally many numbers, as float64."""
+    if (first := next(filter(bytes.strip, rows), None)) is None:
+        return np.empty((0, width or 3))
     # No other comma can occur here, and exporters that follow the system's language write decimal ones.
     lines = (row.replace(b",", b".") for row in itertools.chain([first], rows))
     try:
         matrix = np.loadtxt(lines, ndmin=2, comments=None)
+    except Truncated:
+        raise
     except ValueError as error:
-        if str(error).startswith("it is truncated"):
-            raise
         raise ValueError(f"its {what} are truncated or damaged: {str(error).partition(';')[0]}") from error
-    if matrix.shape[1] != width:
-        raise ValueError(f"its header promises {width} values for each of its {what}, but they have {matrix.shape[1]}")
+    if width not in (None, matrix.shape[1]):
+        raise ValueError(f"each of its {what} should have {width} values, but has {matrix.shape[1]}")
     return matrix
 
 
-def as_declared(values: Array, declared: np.dtype) -> Array:
-    """Numbers from text in their declared type, unless that would change them. Coordinates keep all their digits."""
+def as_declared(name: str, values: Array, declared: np.dtype) -> Array:
+    """Numbers from text in their declared type, unless they do not fit it. Coordinates keep all their digits."""
+    if name.lower() in XYZ:
+        return values
     with np.errstate(invalid="ignore", over="ignore"):
         typed = values.astype(declared)
-    if declared.kind == "f":
-        return values if np.abs(values[np.isfinite(values)]).max(initial=0) > 1e3 else typed
-    return typed if np.array_equal(typed, values) else values
+    return typed if declared.kind == "f" or np.array_equal(typed, values) else values
 
 
 def write_records(path: Path, header: list[str], columns: Columns) -> None:

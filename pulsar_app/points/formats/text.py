@@ -40,9 +40,13 @@ def read(path: Path) -> Table:
         rows = _Rows(first_lines)
         body = itertools.chain(first_lines[rows.start :], lines)
         blocks = iter(lambda: list(itertools.islice(body, _LINES_PER_BLOCK)), [])
-        matrix = np.concatenate([rows.parse(block, rows.start + at * _LINES_PER_BLOCK) for at, block in enumerate(blocks)])
+        matrix = np.concatenate(
+            [rows.parse(block, rows.start + at * _LINES_PER_BLOCK) for at, block in enumerate(blocks)]
+        )
     if len(matrix) < rows.promised:
-        raise ValueError(f"it is truncated: its count line promises {rows.promised:,} points, but it has {len(matrix):,}")
+        raise ValueError(
+            f"it is truncated: its count line promises {rows.promised:,} points, but it has {len(matrix):,}"
+        )
     return _label(matrix, [rows.header[at] for at in rows.numeric] if rows.header else [], path.suffix.lower())
 
 
@@ -89,7 +93,9 @@ class _Rows:
             text = {at: _text_cell for at in range(self.width) if at not in self.numeric}
             delimiter = ";" if self.dialect.separator == ", " else self.dialect.separator
             with contextlib.suppress(ValueError):
-                matrix = np.loadtxt(plain, delimiter=delimiter, comments=None, quotechar='"', converters=text or None, ndmin=2)
+                matrix = np.loadtxt(
+                    plain, delimiter=delimiter, comments=None, quotechar='"', converters=text or None, ndmin=2
+                )
                 if matrix.shape[1] == self.width:
                     return matrix[:, self.numeric]
         rows = (self._parse_line(line, number) for number, line in enumerate(lines, lines_before + 1))
@@ -103,7 +109,9 @@ class _Rows:
         if (count := _count(cells)) is not None and self.promised:  # a PTS file's next scan
             self.promised += count
             return None
-        if cells == self.header or (not any(map(is_number, filled)) and not re.search(r"\d\W+\d", line) and not all(map(is_missing, filled))):
+        if cells == self.header or (
+            not any(map(is_number, filled)) and not re.search(r"\d\W+\d", line) and not all(map(is_missing, filled))
+        ):
             return None  # a repeated header, or a remark
         ends_in_text = self.numeric[-1] < self.width - 1 and self.dialect.separator is None
         if len(cells) <= self.numeric[-1] or (any(cells[self.width :]) and not ends_in_text):
@@ -163,7 +171,9 @@ def _label(matrix: Array, header: list[str], suffix: str) -> Table:
     for at, name in enumerate(header):
         if name in header[:at] and name in names.find(header, _COORDINATES):
             raise ValueError(f"its header names the column {name!r} twice")
-    unique = [name if name and name not in header[:at] else f"{name or 'column'}_{at + 1}" for at, name in enumerate(header)]
+    unique = [
+        name if name and name not in header[:at] else f"{name or 'column'}_{at + 1}" for at, name in enumerate(header)
+    ]
     table.columns = split(unique, matrix)
     return table
 
