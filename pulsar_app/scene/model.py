@@ -1,0 +1,260 @@
+"""The scene: objects, lights, and how to picture them."""
+
+import copy
+import itertools
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from pulsar_app.checks import check_choice, check_integer, check_number
+from pulsar_app.model.blends import AlphaBlend, Blend, NearestBlend, SoftmaxBlend
+from pulsar_app.model.camera import Camera
+from pulsar_app.model.frame import Frame
+from pulsar_app.points import PointCloud
+from pulsar_app.scene import views
+from pulsar_app.scene.appearance import thickness
+from pulsar_app.scene.cache import Cache
+from pulsar_app.scene.drawing import OUTPUTS, Draft, draw
+from pulsar_app.scene.geometry import Geometry, place, placed_origin, rotation_matrix
+from pulsar_app.scene.lighting import default_lights
+from pulsar_app.scene.objects import SceneObject
+from pulsar_app.shading.color import TONE_MAPS
+from pulsar_app.shading.fields import Check, Checked, Scalar, Vector, check_direction, checked, instance, scalar, vector
+from pulsar_app.shading.lights import Light
+
+MAX_ANTIALIAS = 4
+_SOFTMAX_LIMIT = 2_000_000  # with more spheres than a picture has pixels, there is nothing to smooth
+_SOFTMAX_DEPTH = 0.4  # in radii
+
+Settings = TypeVar("Settings", bound=Checked)
+
+
+def _list_of(*kinds: type) -> Check:
+    def check(name: str, values: Any) -> None:
+        instance(list)(name, values)
+        for index, value in enumerate(values):
+            instance(*kinds)(f"{name}[{index}]", value)
+
+    return check
+
+
+def _check_background(name: str, value: Any) -> None:
+    if isinstance(value, str):
+        check_choice(name, value, ("environment",))
+    elif value is not None:
+        vector(0, 1)(name, value)
+
+
+def _check_antialias(name: str, value: Any) -> None:
+    if value is not None:
+        check_integer(name, value, 1, MAX_ANTIALIAS)
+
+
+def _check_strength(name: str, value: Any) -> None:
+    check_number(name, value, 0, 100)
+
+
+_check_objects, _check_lights = _list_of(SceneObject), _list_of(*Light.__args__)
+
+
+@dataclass(eq=False)
+class Scene(Checked):
+    """Objects and lights. Every field can be edited, and gradients reach those that are tensors.
+
+    Attributes:
+        lights: by default a key light and a studio.
+        camera: the view that `render` takes by default. None frames the objects.
+        cameras: further views, such as a capture's.
+        background: an sRGB colour, "environment" for the lights' panoramas, or None for transparent.
+        blend: None chooses one that suits the objects and the camera.
+        up: the direction that is up. By default the files' own, or a guess.
+        origin: the point, in the files' coordinates, that cameras and lights are relative to. Float64 `[3]`.
+        exposure: in stops.
+        tone_map: "neutral", "aces" or "none".
+        ambient_occlusion: how much hollows darken ambient and environment light.
+        eye_dome: how much depth edges darken. By default 1 for captured colour, otherwise 0.
+        ground: show shadows on a floor under the objects.
+        antialias: samples along each side of a pixel, 1 to 4. None is 1 for the alpha blend, otherwise 2.
+    """
+
+    objects: list[SceneObject] = checked(_check_objects)
+    lights: list[Light] = checked(_check_lights, default=None)
+    _: KW_ONLY
+    camera: Camera | None = checked(instance(Camera, None), default=None)
+    cameras: list[Camera] = checked(_list_of(Camera), default_factory=list)
+    background: Vector | str | None = checked(_check_background, default=(1.0, 1.0, 1.0))
+    blend: Blend | None = checked(instance(*Blend.__args__, None), default=None)
+    up: Vector = checked(check_direction, default=None)
+    origin: Tensor = checked(vector(), default=None)
+    exposure: Scalar = checked(scalar(-64, 64), default=0.0)
+    tone_map: str = checked(lambda name, value: check_choice(name, value, TONE_MAPS), default="neutral")
+    ambient_occlusion: float = checked(_check_strength, default=1.0)
+    eye_dome: float = checked(_check_strength, default=None)
+    ground: bool = checked(instance(bool), default=False)
+    antialias: int | None = checked(_check_antialias, default=None)
+    _cache: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in _GUESSED:
+            if name not in vars(self):
+                setattr(self, name, None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _GUESSED and value is None:
+            if "_cache" not in vars(self):  # still being built: __post_init__ comes back to it
+                return
+            value = _GUESSED[name](self)
+        elif name in ("objects", "lights", "cameras") and isinstance(value, tuple):
+            value = list(value)
+        super().__setattr__(name, value)
+        if name == "origin":
+            vars(self)[name] = torch.as_tensor(value, dtype=torch.float64, device="cpu")
+
+    @property
+    def device(self) -> torch.device:
+        """Where the clouds are, and so where the scene is drawn."""
+        return self.objects[0].cloud.device if self.objects else torch.device("cpu")
+
+    def to(self, device: torch.device | str) -> "Scene":
+        """A copy whose clouds and other tensors are on another device."""
+        return _moved(self, torch.device(device))
+
+    def framing(self, width: int = views.DEFAULT_SIZE[0], height: int = views.DEFAULT_SIZE[1]) -> Camera:
+        """A camera that the visible objects just fit, whatever stray points they have."""
+        check_integer("width", width, 1, 2**31)
+        check_integer("height", height, 1, 2**31)
+        eye, target = self._fitted_view(width / height)
+        return views.view_from(self._bounds(), eye, target, self.up, width, height, views.DEFAULT_FOV, "perspective")
+
+    def render(self, camera: Camera | None = None, *, output: str = "display") -> Frame:
+        """Draws the scene from `camera`, which may be a batch, or else from its own.
+
+        Args:
+            output: "display" for sRGB in 0..1; "linear" for light before exposure and tone mapping; "color" for the
+                unlit sRGB colours; "normal" for the scene's normals, times alpha.
+        """
+        instance(Camera, None)("camera", camera)
+        check_choice("output", output, OUTPUTS)
+        _check_lights("lights", self.lights)
+        camera = self._camera() if camera is None else camera
+        if not (batch := camera.batch_shape):
+            return draw(self, camera, output)
+        if 0 in batch:
+            raise ValueError(f"camera must hold at least one view, got a batch of shape {list(batch)}")
+        frames = [draw(self, camera[index], output) for index in itertools.product(*map(range, batch))]
+        pictures = zip(*((frame.image, frame.alpha, frame.depth) for frame in frames), strict=True)
+        image, alpha, depth = (torch.stack(each).unflatten(0, batch) for each in pictures)
+        return Frame(image, alpha, depth)
+
+    def _draft(self, camera: Camera, *, output: str = "display", points: int | None = None, occlusion: bool = True) -> Frame:
+        """A quick frame for a moving view: see `Draft`."""
+        return draw(self, camera, output, Draft(points, occlusion))
+
+    def _camera(self) -> Camera:
+        return self.framing() if self.camera is None else self.camera
+
+    def _parts(self) -> list[tuple[SceneObject, Geometry]]:
+        """The visible objects and their spheres, in the order of sphere indices. There is always one."""
+        _check_objects("objects", self.objects)
+        if len(devices := {item.cloud.device for item in self.objects}) > 1:
+            raise ValueError(f"the objects must be on one device, got {', '.join(sorted(map(str, devices)))}")
+        shown = [item for item in self.objects if item.visible and len(item.cloud)]
+        return [(item, place(item, self.origin)) for item in shown or [self._cache.call(_nothing, self.device)]]
+
+    def _locate(self, sphere: int) -> tuple[SceneObject, int]:
+        """The object and the point in its cloud that a sphere's index stands for."""
+        for item, _ in self._parts():
+            if 0 <= sphere < len(item.cloud):
+                return item, sphere
+            sphere -= len(item.cloud)
+        raise IndexError("the scene has no such sphere")
+
+    def _bounds(self) -> views.Bounds:
+        return self._cache.constant(views.find_bounds, [part for _, part in self._parts()])
+
+    def _fitted_view(
+        self, aspect: float, fov_y: float = views.DEFAULT_FOV, projection: str = "perspective"
+    ) -> tuple[Tensor, Tensor]:
+        """The automatic eye and target."""
+        return views.fitted_view(self._bounds(), self._best_side(), self.up, aspect, fov_y, projection)
+
+    def _best_side(self) -> Tensor:
+        (item, _), *others = self._parts()
+        plain = not others and rotation_matrix(item.rotation) is None
+        return self._cache.constant(views.best_side, self._bounds(), self.up, item.cloud.normals if plain else None)
+
+    def _blend_for(self, camera: Camera) -> Blend:
+        """`blend`, with None decided. Softmax mixes spheres over a depth of less than their radius."""
+        if self.blend is not None:
+            return self.blend
+        if self._is_translucent():
+            return AlphaBlend()
+        parts = self._parts()
+        bumps = [size for item, part in parts if (size := thickness(item, part))]
+        if not bumps or sum(len(item.cloud) for item, _ in parts) > _SOFTMAX_LIMIT:
+            return NearestBlend()
+        return SoftmaxBlend(min(max(_SOFTMAX_DEPTH * min(bumps) / (camera.far - camera.near), 1e-5), 0.1))
+
+    def _is_translucent(self) -> bool:
+        if self.blend is not None:
+            return isinstance(self.blend, AlphaBlend)
+        return any(item.visible and item.cloud.opacities is not None for item in self.objects)
+
+    def _samples(self) -> int:
+        return self.antialias or (1 if self._is_translucent() else 2)
+
+
+def _guess_origin(scene: Scene) -> Tensor:
+    for item in scene.objects:
+        if item.cloud.origin.any():
+            return placed_origin(item.cloud.origin, item.scale, item.rotation, item.translation).detach()
+    return torch.zeros(3, dtype=torch.float64)
+
+
+def _guess_up(scene: Scene) -> Vector:
+    """Objects that were turned say nothing, since they were turned to suit the scene."""
+    clouds = [item.cloud for item in scene.objects if rotation_matrix(item.rotation) is None]
+    if hint := next((cloud.up for cloud in clouds if cloud.up), None):
+        return hint
+    if scene.origin.any():
+        return views.Z_UP
+    if len(scene.objects) == len(clouds) == 1 and not scene.objects[0]._is_inline():
+        return views.guess_up(clouds[0].positions, clouds[0].normals)
+    return views.Y_UP
+
+
+def _guess_lights(scene: Scene) -> list[Light]:
+    if scene.camera is None or scene.camera.batch_shape:
+        return default_lights(scene._best_side(), scene.up)
+    return default_lights(-scene.camera.world_to_camera[2, :3].detach().float().cpu(), scene.up)
+
+
+def _guess_eye_dome(scene: Scene) -> float:
+    captured = any(item.material.unlit and item.material.color is None and item._is_scan() for item in scene.objects)
+    return float(captured and not scene._is_translucent())
+
+
+# Fields for which None means a guess, in the order in which they depend on each other.
+_GUESSED = {"origin": _guess_origin, "up": _guess_up, "lights": _guess_lights, "eye_dome": _guess_eye_dome}
+
+
+def _nothing(device: torch.device) -> SceneObject:
+    return SceneObject(PointCloud(torch.zeros(0, 3, device=device)), 1.0)
+
+
+def _moved(settings: Settings, device: torch.device) -> Settings:
+    def move(value: Any) -> Any:
+        if isinstance(value, Tensor | PointCloud):
+            return value.to(device)
+        if isinstance(value, list):
+            return [move(item) for item in value]
+        if isinstance(value, Cache):
+            return Cache()
+        return _moved(value, device) if isinstance(value, Checked) else value
+
+    result = copy.copy(settings)
+    for entry in fields(settings):  # type: ignore[arg-type]
+        setattr(result, entry.name, move(getattr(settings, entry.name)))
+    return result

@@ -1,0 +1,146 @@
+"""What each point's nearest neighbours say about the surface there: how far apart its points are, and its normal."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+NEIGHBOURS = 16
+EXACT_LIMIT = 250_000  # larger clouds look for neighbours along a space-filling curve
+
+# The six distinct entries of a symmetric matrix, and where each of its nine is among them.
+_ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
+_ENTRIES = (0, 3, 4, 3, 1, 5, 4, 5, 2)
+
+_COVER = 0.55  # of the distance to the last neighbour: closes the gaps in a surface
+_WINDOW = 48
+_WINDOW_EXCESS = 1.1  # a window misses some true neighbours, so its last one is about this much too far
+_SAMPLE = 100_000
+
+
+class Neighbourhoods(NamedTuple):
+    reach: Tensor  # the distance to the last neighbour, [A]
+    scatter: Tensor  # the neighbours' covariance, [6, A]
+    owner: Tensor  # which of them stands for each point, [N]
+
+
+def find_neighbourhoods(positions: Tensor) -> Neighbourhoods:
+    positions = positions.detach().float().nan_to_num(0, 0, 0)
+    return _by_tree(positions) if len(positions) <= EXACT_LIMIT else _along_curve(positions)
+
+
+def covering_radii(found: Neighbourhoods) -> Tensor:
+    """Radii `[N]` that make the points a closed surface. Strays are held to a few times the usual radius."""
+    sample = sampled(found.reach)
+    sample = sample[sample > 0]
+    if len(sample) == 0:
+        return found.reach.new_ones(len(found.owner))
+    low, middle, high = sample.quantile(sample.new_tensor([0.02, 0.5, 0.95])).tolist()
+    return (_COVER * found.reach.clamp(low, max(3 * middle, high)))[found.owner]
+
+
+def normal_axes(found: Neighbourhoods) -> Tensor:
+    """Each point's normal n as the symmetric matrix n·nᵀ, `[N, 6]`.
+
+    Neighbours do not say which side is outside. This form has no sign, so it can be blended and then turned to the eye.
+    """
+    xx, yy, zz, xy, xz, yz = found.scatter / found.scatter[:3].sum(0).clamp_min(1e-30)
+    xx, yy, zz = xx + 1e-4, yy + 1e-4, zz + 1e-4
+    # The adjugate's largest eigenvector is the scatter's smallest, and squaring leaves only that one.
+    adjugate = [yy * zz - yz**2, xx * zz - xz**2, xx * yy - xy**2, xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz]
+    axes = torch.stack(adjugate)
+    for _ in range(3):
+        matrix = unpacked(axes / axes[:3].sum(0))
+        axes = torch.stack([(matrix[row] * matrix[column]).sum(0) for row, column in zip(_ROWS, _COLUMNS, strict=True)])
+    return (axes / axes[:3].sum(0)).T.contiguous().index_select(0, found.owner)
+
+
+def unpacked(symmetric: Tensor) -> Tensor:
+    """`[6, ...]` as `[3, 3, ...]`."""
+    return torch.stack([symmetric[entry] for entry in _ENTRIES]).unflatten(0, (3, 3))
+
+
+def turned_axes(axes: Tensor, rotation: Tensor) -> Tensor:
+    """`normal_axes` of a cloud that was rotated."""
+    basis = unpacked(torch.eye(6).to(axes))
+    return axes @ torch.einsum("ia,abk,jb->kij", rotation, basis, rotation)[:, _ROWS, _COLUMNS]
+
+
+def sampled(values: Tensor, count: int = _SAMPLE) -> Tensor:
+    """All rows, or `count` of them spread through the tensor, the same ones every time."""
+    return values if len(values) <= count else values[spread_indices(len(values), count, values.device)]
+
+
+def spread_indices(total: int, count: int, device: torch.device) -> Tensor:
+    """One index from each of `count` equal runs. A plain stride would fall into step with a scanner's rows."""
+    jitter = torch.rand(count, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    return ((torch.arange(count) + jitter) * (total / count)).long().clamp_max(total - 1).to(device)
+
+
+def _by_tree(positions: Tensor) -> Neighbourhoods:
+    from scipy.spatial import KDTree
+
+    # Copies of a point would be each other's neighbours, and the tree is slow on them.
+    rows = np.ascontiguousarray(positions.numpy(force=True)).view("V12")[:, 0]
+    distinct, owner = np.unique(rows, return_inverse=True)
+    points = distinct.view(np.float32).reshape(-1, 3)
+    ranks = list(range(1, max(1, min(NEIGHBOURS + 1, len(points))) + 1))
+    distances, indices = KDTree(points).query(points, ranks, workers=torch.get_num_threads())
+    planes = torch.from_numpy(points).T.contiguous()
+    scatter = _scatter(planes[:, torch.from_numpy(indices)] - planes[..., None], len(ranks))
+    reach = torch.from_numpy(distances[:, -1]).float()
+    return Neighbourhoods(*(tensor.to(positions.device) for tensor in (reach, scatter, torch.from_numpy(owner))))
+
+
+def _along_curve(positions: Tensor) -> Neighbourhoods:
+    """Every few points along a Morton curve take their neighbours from a window of it, and lend them to the rest."""
+    count = len(positions)
+    stride = min(16, 2 + count // 1_000_000)
+    order = _morton_codes(positions).argsort()
+    planes = positions.index_select(0, order).T.contiguous()
+    anchors = planes[:, ::stride].contiguous()
+    windows = functional.pad(planes, (_WINDOW // 2, _WINDOW // 2 - 1), mode="reflect").unfold(1, _WINDOW, stride)
+    reaches, scatters = [], []
+    chunk = _chunk_rows(positions) // _WINDOW
+    for window, anchor in zip(windows.split(chunk, 1), anchors.split(chunk, 1), strict=True):
+        offsets = window.contiguous() - anchor[..., None]
+        squares = (offsets * offsets).sum(0)
+        last = squares.kthvalue(NEIGHBOURS + 1, keepdim=True).values
+        near = (squares <= last).float()
+        reaches.append(last[:, 0].sqrt() / _WINDOW_EXCESS)
+        scatters.append(_scatter(offsets * near, near.sum(1)))
+
+    # The curve jumps now and then, so a point takes the nearer of the anchors before and after it.
+    runs = functional.pad(planes, (0, -count % stride)).unflatten(1, (-1, stride))
+    before, after = ((runs - ends[..., None]).square_().sum(0) for ends in (anchors, anchors.roll(-1, 1)))
+    nearer = (torch.arange(len(before), device=positions.device)[:, None] + (after < before)) % len(before)
+    owner = torch.empty_like(order).scatter_(0, order, nearer.flatten()[:count])
+    return Neighbourhoods(torch.cat(reaches), torch.cat(scatters, 1), owner)
+
+
+def _scatter(offsets: Tensor, count: Tensor | int) -> Tensor:
+    mean = offsets.sum(-1) / count
+    pairs = zip(_ROWS, _COLUMNS, strict=True)
+    return torch.stack([(offsets[a] * offsets[b]).sum(-1) / count - mean[a] * mean[b] for a, b in pairs])
+
+
+def _morton_codes(positions: Tensor) -> Tensor:
+    """Codes with 20 bits an axis, over a box that strays cannot stretch."""
+    low, high = sampled(positions).quantile(positions.new_tensor([0.01, 0.99]), 0)
+    side = 32 * (high - low).max().clamp_min(1e-20)
+    corner = (low + high - side) / 2
+    ten_bits = torch.arange(1024, device=positions.device)
+    spaced = torch.stack([(ten_bits >> bit & 1) << 3 * bit for bit in range(10)]).sum(0)
+    codes = []
+    for chunk in positions.split(_chunk_rows(positions)):
+        cells = ((chunk - corner) * (2**20 / side)).clamp_(0, 2**20 - 1).int().flatten()
+        bits = spaced.index_select(0, cells & 1023) | spaced.index_select(0, cells >> 10) << 30
+        codes.append(bits[0::3] | bits[1::3] << 1 | bits[2::3] << 2)
+    return torch.cat(codes)
+
+
+def _chunk_rows(positions: Tensor) -> int:
+    """Few enough for a CPU's cache, or enough to fill a GPU."""
+    return 2**17 if positions.is_cpu else 2**24

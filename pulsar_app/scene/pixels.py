@@ -1,0 +1,67 @@
+"""From a rendered frame of features to the surface points that it shows, and back to a picture."""
+
+import torch
+from torch import Tensor
+
+from pulsar_app.model.camera import Camera
+from pulsar_app.scene.neighbours import unpacked
+from pulsar_app.shading.vectors import dot, unit
+
+_FAINT = 1e-4
+_BACK_FACE = -0.35  # of n·v. Spheres just behind an outline show too, and must not be turned round
+_GRAZING = 0.02
+
+
+class Covered:
+    """The pixels to shade. A CPU picks out those that spheres cover; a GPU takes all, since counting would stall it."""
+
+    def __init__(self, alpha: Tensor) -> None:
+        self._shape = alpha.shape
+        self._index = (alpha.flatten() > _FAINT).nonzero()[:, 0] if alpha.is_cpu else None
+        self.alpha = self.take(alpha[None])
+
+    def take(self, planes: Tensor) -> Tensor:
+        """`[C, H, W]` as `[C, P]`."""
+        planes = planes.flatten(1)
+        return planes if self._index is None else planes.gather(1, self._index.expand(len(planes), -1))
+
+    def features(self, image: Tensor) -> Tensor:
+        """`[H, W, C]` over no background as the spheres' own values, `[C, P]`."""
+        return self.take(image.permute(2, 0, 1)).contiguous() / self.alpha.clamp_min(_FAINT)
+
+    def picture(self, values: Tensor) -> Tensor:
+        """`[C, P or 1]` as `[C, H, W]` over no background."""
+        values = values * self.alpha
+        if self._index is not None:
+            blank = values.new_zeros(len(values), self._shape.numel())
+            values = blank.scatter_(1, self._index.expand(len(values), -1), values)
+        return values.unflatten(1, self._shape)
+
+
+def rays(camera: Camera, covered: Covered | None = None) -> tuple[Tensor, Tensor]:
+    """The origins and the steps per unit of depth, each `[3, P or 1]`, for the covered pixels or for all."""
+    device = camera.intrinsics.device
+    fx, fy, cx, cy = camera.intrinsics
+    right, down, forward = camera.world_to_camera[:3, :3, None]
+    x = (torch.arange(camera.width, device=device) + 0.5 - cx) / fx
+    y = (torch.arange(camera.height, device=device) + 0.5 - cy) / fy
+    eye = -(camera.world_to_camera[:3, :3] * camera.world_to_camera[:3, 3:]).sum(0)[:, None]
+    perspective = camera.projection == "perspective"
+    grid = ((forward if perspective else eye) + right * x)[:, None] + (down * y)[..., None]
+    varying = grid.flatten(1) if covered is None else covered.take(grid)
+    return (eye, varying) if perspective else (varying, forward)
+
+
+def normals(values: dict[str, Tensor], position: Tensor, view: Tensor) -> Tensor:
+    """Unit normals `[3, P]` on the side that the eye sees."""
+    terms = []
+    if "normal" in values:
+        stored = values["normal"]
+        terms.append(stored * torch.where(dot(unit(stored), view) < _BACK_FACE, -1.0, 1.0))
+    if "axis" in values:
+        matrix = unpacked(values["axis"])
+        terms.append((matrix * unit((matrix * view).sum(1))).sum(1))
+    if "ball" in values:
+        terms.append(torch.addcmul(values["ball"][:3], values["ball"][3:], position))
+    normal = unit(sum(terms[1:], terms[0]))
+    return unit(torch.addcmul(normal, view, (_GRAZING - dot(normal, view)).clamp_min(0)))

@@ -1,0 +1,71 @@
+"""Shading from a depth picture alone: ambient occlusion and eye-dome lighting. Neither carries gradients."""
+
+import functools
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pulsar_app.model.camera import Camera
+from pulsar_app.shading.vectors import disc
+
+_REACH = 0.1  # of ambient occlusion, as a fraction of the picture's shorter side
+_PATTERN = 3  # neighbouring pixels turn their taps differently, and a blur of this width evens them out
+
+
+@torch.no_grad()
+def ambient_occlusion(depth: Tensor, camera: Camera, thickness: float, *, side: int, pairs: int) -> Tensor:
+    """The hidden share of the sky at each pixel of `depth` `[H, W]`, worked out at about `side` pixels squared.
+
+    A pair of opposite taps measures how far the surface bends towards the eye, so planes stay open whatever their
+    slope. Bumps lower than `thickness` are ignored.
+    """
+    step = max(1, round(math.sqrt(depth.numel()) / side))
+    small = depth[(step - 1) // 2 :: step, (step - 1) // 2 :: step]
+    if small.numel() == 0:
+        return torch.zeros_like(depth)
+    taps, spans = _taps(small.shape[0], small.shape[1], pairs, depth.device)
+    covered = small > 0
+    around = torch.where(covered, small, 1e18).flatten()[taps]
+    rise = (small - thickness - around) / (spans * (step * _pixel_size(small, camera)) + 1e-18)
+    sine = rise.clamp_(-1e3, 1e3) * (1 + rise * rise).rsqrt_()
+    # What stands far in front of a pixel is not beside it.
+    trust = (1.5 - rise.amax(0) / 4).clamp_(0, 1)
+    hidden = (sine.sum(0).clamp_(0, 1) * trust).sum(0) / trust.sum(0).clamp_min(pairs / 2)
+    both = torch.stack([hidden * covered, covered.float()])[None]
+    for _ in range(2):
+        both = functional.avg_pool2d(both, _PATTERN, 1, _PATTERN // 2)
+    hidden = both[:, :1] / both[:, 1:].clamp_min(1e-6)
+    return functional.interpolate(hidden, depth.shape, mode="bilinear")[0, 0]
+
+
+@torch.no_grad()
+def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -> Tensor:
+    """A factor `[H, W]` that darkens pixels behind their neighbours (Boucheny, 2009), so that shapes stand out."""
+    height, width = depth.shape
+    step = max(1, round(min(height, width) / 600))
+    padded = functional.pad(torch.where(depth > 0, depth, torch.inf), (step,) * 4, value=torch.inf)
+    lowered = depth - thickness
+    steps = torch.zeros_like(depth)
+    for row, column in ((0, step), (2 * step, step), (step, 0), (step, 2 * step)):
+        steps += (lowered - padded[row : row + height, column : column + width]).clamp_min_(0)
+    slope = steps / (step * _pixel_size(depth, camera) + 1e-18)
+    return 0.3 + 0.7 * (slope * (-0.06 * strength)).exp_()
+
+
+def _pixel_size(depth: Tensor, camera: Camera) -> Tensor:
+    return (depth if camera.projection == "perspective" else 1) / camera.intrinsics[:2].amin()
+
+
+@functools.lru_cache(maxsize=4)
+def _taps(height: int, width: int, pairs: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Flat pixel indices `[2, pairs, H, W]`, and each pair's distance in pixels."""
+    rows, columns = torch.arange(height, device=device)[:, None], torch.arange(width, device=device)
+    spiral = disc(pairs * _PATTERN**2).to(device)
+    spiral = spiral * spiral.norm(dim=0).sqrt()  # closer taps matter more
+    which = torch.arange(pairs, device=device)[:, None, None] * _PATTERN**2
+    x, y = spiral * (_REACH * min(height, width))
+    x, y = (values.round().long()[which + rows % _PATTERN * _PATTERN + columns % _PATTERN] for values in (x, y))
+    taps = [(rows + s * y).clamp(0, height - 1) * width + (columns + s * x).clamp(0, width - 1) for s in (1, -1)]
+    return torch.stack(taps).int(), (x * x + y * y).clamp_min(1).sqrt()
