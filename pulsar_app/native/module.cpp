@@ -3,11 +3,13 @@
 #include "common/binding.h"
 
 namespace pulsar {
+void bind_imaging(nb::module_&);
 void bind_shading(nb::module_&);
 }  // namespace pulsar
 
 NB_MODULE(_core, module) {
   using namespace pulsar;
+  bind_imaging(module);
   bind_shading(module);
   module.attr("widest_isa") = int(widest_isa());
 #ifdef PULSAR_CUDA

@@ -19,7 +19,15 @@ struct Groups {
     const unsigned terms = lesser<int64_t>(kBlock, in.spheres - start) * K;
     const unsigned width = lesser<int64_t>(kGroup, in.channels - first);
     const int64_t base = start * K * in.channels + first;
-#pragma unroll 16
+    if (in.channels == kGroup && terms == kBlock * K) {
+#pragma unroll 24
+      for (unsigned step = 0; step < kSize; ++step) {
+        const unsigned i = step * kBlock + threadIdx.x;
+        visit(of_thread[i / kSize][i % kSize], base + threadIdx.x + step * kBlock, true);
+      }
+      return;
+    }
+#pragma unroll 4
     for (unsigned step = 0; step < kSize; ++step) {
       const unsigned i = step * kBlock + threadIdx.x, term = i / kGroup, c = i % kGroup;
       visit(of_thread[i / kSize][i % kSize], base + term * in.channels + c, term < terms && c < width);

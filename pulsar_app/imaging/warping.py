@@ -1,0 +1,133 @@
+"""Bilinear resampling under an affine map."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pulsar_app.checks import check_choice, check_integer, check_number, check_tensor
+from pulsar_app.imaging.layout import LONGEST_SIDE, check_images, empty_resized, image_size
+from pulsar_app.native import core, placement
+from pulsar_app.native.operation import operation
+
+_BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")  # in the core's order
+_FIXED_POINT_RANGE = 2.0**62
+
+
+def warp_affine(
+    images: Tensor,
+    matrix: Tensor,
+    size: Sequence[int],
+    *,
+    border: str = "replicate",
+    border_value: float = 0.0,
+    layout: str = "NHWC",
+) -> Tensor:
+    """Samples images bilinearly into new ones of `size`, which is (height, width).
+
+    `matrix`, [2, 3] or [N, 2, 3], takes an output pixel (x, y) to its place in the input, with pixel centres at
+    integers. Outside the input, `border` is "replicate", "reflect", "reflect_101", "wrap" or "constant", which reads
+    `border_value`. `layout` is "NHWC" or "NCHW". Floating-point images give float32, with gradients to the images and
+    the matrix; uint8 ones give uint8.
+    """
+    check_images(images, layout)
+    planar, is_bytes = layout == "NCHW", images.dtype == torch.uint8
+    if not (is_bytes or images.is_floating_point()):
+        raise TypeError(f"images must be uint8 or have a floating-point dtype, got {images.dtype}")
+    if 0 in image_size(images, planar):
+        raise ValueError(f"images must be at least one pixel high and wide, got {list(images.shape)} as {layout}")
+    check_tensor("matrix", matrix, 2, 3)
+    if matrix.ndim > 2 and matrix.shape[:-2] != images.shape[:-3]:
+        raise ValueError(
+            f"matrix must have shape [2, 3], or [N, 2, 3] for N images, got {list(matrix.shape)} "
+            f"for images {list(images.shape)}"
+        )
+    if not isinstance(size, Sequence) or len(size) != 2:
+        raise TypeError(f"size must be (height, width), got {size!r}")
+    check_integer("height", size[0], 0, LONGEST_SIDE)
+    check_integer("width", size[1], 0, LONGEST_SIDE)
+    check_choice("border", border, _BORDERS)
+    check_number("border_value", border_value, *((0, 255) if is_bytes else ()))
+
+    images = images if is_bytes else images.float()
+    matrix = matrix.to(images.device, torch.float32)
+    return _warp(images, matrix, int(size[0]), int(size[1]), _BORDERS.index(border), float(border_value), planar)
+
+
+def _strided(images: Tensor, planar: bool) -> tuple[int, Sequence[int], Sequence[int]]:
+    """The address, and the shape and strides as NHWC."""
+    shape, strides = tuple(images.shape), images.stride()
+    if len(shape) == 3:
+        shape, strides = (1, *shape), (0, *strides)
+    if planar:
+        shape, strides = (shape[0], *shape[2:], shape[1]), (strides[0], *strides[2:], strides[1])
+    return images.data_ptr(), shape, strides
+
+
+def _empty_warped(
+    images: Tensor, matrix: Tensor, height: int, width: int, border: int, border_value: float, planar: bool
+) -> Tensor:
+    return empty_resized(images, height, width, planar)
+
+
+def _warped(
+    images: Tensor, matrix: Tensor, height: int, width: int, border: int, border_value: float, planar: bool
+) -> Tensor:
+    warped = empty_resized(images, height, width, planar)
+    kernel = core.warp_bytes if images.dtype == torch.uint8 else core.warp_floats
+    sampling = matrix.contiguous(), matrix.ndim == 2, border, border_value
+    kernel(placement(images), _strided(images, planar), _strided(warped, planar), *sampling)
+    return warped
+
+
+def _empty_gradients(
+    d_warped: Tensor, images: Tensor, matrix: Tensor, to_images: bool, to_matrix: bool, *options: Any
+) -> tuple[Tensor, Tensor]:
+    return images.new_empty(images.shape if to_images else 0), matrix.new_empty(matrix.shape if to_matrix else 0)
+
+
+def _gradients(
+    d_warped: Tensor,
+    images: Tensor,
+    matrix: Tensor,
+    to_images: bool,
+    to_matrix: bool,
+    border: int,
+    border_value: float,
+    planar: bool,
+) -> tuple[Tensor, Tensor]:
+    images, matrix = images.contiguous(), matrix.contiguous()
+    d_images = images.new_zeros(images.shape if to_images else 0)
+    tiles = math.prod(math.ceil(side / core.image_tile) for side in image_size(d_warped, planar))
+    shares = matrix.new_empty((*images.shape[:-3], tiles if to_matrix else 0, 2, 3))
+    inputs = _strided(images, planar), _strided(d_warped, planar), matrix, matrix.ndim == 2, border, border_value
+
+    if to_images and images.is_cuda and torch.are_deterministic_algorithms_enabled():
+        sums, scale = torch.zeros_like(d_images, dtype=torch.int64), _fixed_point_scale(d_warped)
+        core.warp_gradients(placement(images), *inputs, d_images, shares, sums, scale)
+        torch.div(sums, scale, out=d_images)
+    else:
+        core.warp_gradients(placement(images), *inputs, d_images, shares, None, None)
+    return d_images, shares.sum(-3).sum_to_size(matrix.shape) if to_matrix else matrix.new_empty(0)
+
+
+def _fixed_point_scale(d_warped: Tensor) -> Tensor:
+    """The finest for each image at which no sum overflows, even if every output pixel reads the same input pixel."""
+    return _FIXED_POINT_RANGE / d_warped.abs().sum((-3, -2, -1), keepdim=True, dtype=torch.float64).contiguous()
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.options = inputs[4:]
+
+
+def _backward(ctx: Any, d_warped: Tensor) -> tuple[Tensor | None, ...]:
+    to_images, to_matrix = ctx.needs_input_grad[:2]
+    d_images, d_matrix = _warp_backward(d_warped, *ctx.saved_tensors, to_images, to_matrix, *ctx.options)
+    return d_images if to_images else None, d_matrix if to_matrix else None, *[None] * 5
+
+
+_warp = operation("warp_affine", _warped, _empty_warped, _save, _backward)
+_warp_backward = operation("warp_affine_backward", _gradients, _empty_gradients)
