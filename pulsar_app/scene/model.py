@@ -26,6 +26,7 @@ from pulsar_app.shading.lights import Light
 
 MAX_ANTIALIAS = 4
 _SOFTMAX_LIMIT = 2_000_000  # with more spheres than a picture has pixels, there is nothing to smooth
+_FAR_AWAY = 1e4  # where float32 is coarser than a thousandth
 _SOFTMAX_DEPTH = 0.4  # in radii
 
 Settings = TypeVar("Settings", bound=Checked)
@@ -185,6 +186,11 @@ class Scene(Checked):
         plain = not others and rotation_matrix(item.rotation) is None
         return self._cache.constant(views.best_side, self._bounds(), self.up, item.cloud.normals if plain else None)
 
+    def _default_lights(self) -> list[Light]:
+        if self.camera is None or self.camera.batch_shape:
+            return default_lights(self._best_side(), self.up)
+        return default_lights(-self.camera.world_to_camera[2, :3].detach().float().cpu(), self.up)
+
     def _blend_for(self, camera: Camera) -> Blend:
         """`blend`, with None decided. Softmax mixes spheres over a depth of less than their radius."""
         if self.blend is not None:
@@ -208,8 +214,9 @@ class Scene(Checked):
 
 def _guess_origin(scene: Scene) -> Tensor:
     for item in scene.objects:
-        if item.cloud.origin.any():
-            return placed_origin(item.cloud.origin, item.scale, item.rotation, item.translation).detach()
+        origin = placed_origin(item.cloud.origin, item.scale, item.rotation, item.translation).detach()
+        if item.cloud.origin.any() or origin.abs().max() > _FAR_AWAY:
+            return origin
     return torch.zeros(3, dtype=torch.float64)
 
 
@@ -218,17 +225,11 @@ def _guess_up(scene: Scene) -> Vector:
     clouds = [item.cloud for item in scene.objects if rotation_matrix(item.rotation) is None]
     if hint := next((cloud.up for cloud in clouds if cloud.up), None):
         return hint
-    if scene.origin.any():
+    if any(cloud.origin.any() for cloud in clouds):
         return views.Z_UP
     if len(scene.objects) == len(clouds) == 1 and not scene.objects[0]._is_inline():
         return views.guess_up(clouds[0].positions, clouds[0].normals)
     return views.Y_UP
-
-
-def _guess_lights(scene: Scene) -> list[Light]:
-    if scene.camera is None or scene.camera.batch_shape:
-        return default_lights(scene._best_side(), scene.up)
-    return default_lights(-scene.camera.world_to_camera[2, :3].detach().float().cpu(), scene.up)
 
 
 def _guess_eye_dome(scene: Scene) -> float:
@@ -237,7 +238,7 @@ def _guess_eye_dome(scene: Scene) -> float:
 
 
 # Fields for which None means a guess, in the order in which they depend on each other.
-_GUESSED = {"origin": _guess_origin, "up": _guess_up, "lights": _guess_lights, "eye_dome": _guess_eye_dome}
+_GUESSED = {"origin": _guess_origin, "up": _guess_up, "lights": Scene._default_lights, "eye_dome": _guess_eye_dome}
 
 
 def _nothing(device: torch.device) -> SceneObject:

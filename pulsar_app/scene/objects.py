@@ -79,11 +79,17 @@ class SceneObject(Checked):
 
     def _radius_rule(self) -> Scalar | str:
         """`radius`, with "auto" decided."""
-        if not isinstance(self.radius, str) or self.radius != "auto":
+        if not isinstance(self.radius, str):
             return self._for_each_point("radius", self.radius)
+        if self.radius == "stored" and self.cloud.radii is None:
+            raise ValueError("radius is 'stored', but the cloud has no radii")
+        if self.radius != "auto":
+            return self.radius
         if self.cloud.radii is not None:
             return "stored"
-        return "spacing" if len(self.cloud) > FEW_POINTS else self._cache.constant(_ball_radius, self.cloud.positions)
+        if len(self.cloud) > FEW_POINTS:
+            return "spacing"
+        return self._cache.constant(_ball_radius, self.cloud.positions)
 
     def _radii(self) -> Scalar:
         """Before `radius_scale` and `scale`."""
@@ -92,8 +98,7 @@ class SceneObject(Checked):
             return rule
         if rule == "spacing":
             return self._cache.constant(neighbours.covering_radii, self._neighbourhoods())
-        if self.cloud.radii is None:
-            raise ValueError("radius is 'stored', but the cloud has no radii")
+        assert self.cloud.radii is not None
         return self.cloud.radii
 
     def _normal_rule(self) -> str:

@@ -1,0 +1,82 @@
+"""Frames as picture and film files, each written whole or not at all."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+from pulsar_app.atomic import atomic_path
+from pulsar_app.model.frame import Frame
+from pulsar_app.shading.panoramas import write_exr
+
+WITH_ALPHA = (".png", ".webp", ".tif", ".tiff", ".exr")
+PICTURES = (*WITH_ALPHA, ".jpg", ".jpeg")
+MAPS = (".png", ".exr", ".npy")
+FILMS = (".gif", ".mp4")
+
+_QUALITY = {".jpg": {"quality": 95, "subsampling": 0}, ".jpeg": {"quality": 95, "subsampling": 0}, ".webp": {"quality": 92}}
+
+
+def write_picture(path: Path, frame: Frame, *, transparent: bool) -> None:
+    """A transparent frame's colours are already multiplied by alpha, which is how EXR keeps them."""
+    image, alpha = frame.image, frame.alpha[..., None]
+    exact = path.suffix.lower() == ".exr"
+    if transparent:
+        image = torch.cat([image if exact else image / alpha.clamp_min(1e-6), alpha], -1)
+    _write(path, image.numpy(force=True) if exact else as_bytes(image))
+
+
+def write_depth(path: Path, frame: Frame) -> None:
+    """Camera-space z, 0 where there is nothing. A PNG has 16 bits: white is nearest and black is nothing."""
+    depth = frame.depth.numpy(force=True)
+    if path.suffix.lower() != ".png":
+        return _write(path, depth)
+    seen = depth > 0
+    near, far = (depth[seen].min(), depth[seen].max()) if seen.any() else (0, 1)
+    return _write(path, (seen * (65535 - 60000 * (depth - near) * seen / ((far - near) or 1))).round().astype(np.uint16))
+
+
+def write_normals(path: Path, frame: Frame) -> None:
+    """Unit normals in the scene's axes, 0 where there is nothing. A PNG holds (n + 1) / 2, and black for nothing."""
+    normals = torch.nn.functional.normalize(frame.image, dim=-1)
+    shown = (normals + 1) / 2 * (frame.alpha[..., None] > 0)
+    _write(path, as_bytes(shown) if path.suffix.lower() == ".png" else normals.numpy(force=True))
+
+
+def write_film(path: Path, images: Iterable[Tensor], rate: float) -> None:
+    import imageio.v2 as imageio
+
+    if path.suffix.lower() == ".gif":
+        options: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
+    else:
+        try:
+            import imageio_ffmpeg  # noqa: F401
+        except ImportError as error:
+            raise ImportError("writing MP4 needs ffmpeg: pip install 'pulsar_app[video]', or write a GIF") from error
+        even_sides = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]  # H.264 needs them
+        options = {"fps": rate, "quality": 8, "macro_block_size": 1, "output_params": even_sides}
+    with atomic_path(path) as scratch, imageio.get_writer(scratch, mode="I", **options) as writer:
+        for image in images:
+            writer.append_data(as_bytes(image))  # type: ignore[attr-defined]
+
+
+def as_bytes(image: Tensor) -> npt.NDArray[np.uint8]:
+    return (image.clamp(0, 1) * 255).round().byte().numpy(force=True)
+
+
+def _write(path: Path, pixels: npt.NDArray[Any]) -> None:
+    import imageio.v3 as imageio
+
+    suffix = path.suffix.lower()
+    with atomic_path(path) as scratch:
+        if suffix == ".exr":
+            write_exr(scratch, pixels)
+        elif suffix == ".npy":
+            with scratch.open("wb") as stream:
+                np.save(stream, pixels)
+        else:
+            scratch.write_bytes(imageio.imwrite("<bytes>", pixels, extension=suffix, plugin="pillow", **_QUALITY.get(suffix, {})))

@@ -1,0 +1,121 @@
+"""`pulsar-render`: a picture or a turntable of a scene or point file."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from pulsar_app.commands import pictures
+from pulsar_app.commands.common import Parser, one_line_reports
+from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
+from pulsar_app.scene import Scene, load_scene, views
+from pulsar_app.shading import EnvironmentLight, load_environment
+
+MAX_FRAMES = 3600
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    options.output = options.output or Path(options.scene.stem + (".gif" if options.turntable else ".png"))
+    _check_outputs(parser, options)
+    with one_line_reports(parser.prog), torch.no_grad():
+        scene = load_scene(options.scene, options.device)
+        camera = _camera(scene, options)
+        if options.environment:
+            scene.lights = [EnvironmentLight(load_environment(options.environment).to(scene.device))]
+        if options.transparent:
+            scene.background = None
+        elif scene.background is None and options.output.suffix.lower() not in pictures.WITH_ALPHA:
+            scene.background = (1.0, 1.0, 1.0)
+        if options.turntable:
+            _write_turntable(scene, camera, options)
+        else:
+            _write_pictures(scene, camera, options)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="pulsar-render", description="Renders a scene file, a point cloud or a mesh.")
+    add = parser.add_argument
+    add("scene", type=Path, metavar="SCENE", help="a scene file (.json), or a point or mesh file")
+    add("-o", "--output", type=Path, help="PNG, JPEG, WebP, TIFF or linear EXR; GIF or MP4 (default: SCENE's name.png)")
+    add("--size", type=_size, metavar="WxH", help="in pixels (default: the camera's)")
+    add("--camera", type=int, metavar="N", help="take the view of the scene's saved camera N, counting from 0")
+    add("--transparent", action="store_true", help="leave the background out")
+    add("--environment", type=Path, metavar="FILE", help="light the scene with this .hdr or .exr panorama alone")
+    add("--depth", type=Path, metavar="FILE", help="also write a depth map: NPY, EXR or 16-bit PNG")
+    add("--normals", type=Path, metavar="FILE", help="also write a normal map: NPY, EXR or PNG")
+    add("--turntable", type=int, metavar="N", help="render an orbit of N frames")
+    add("--fps", type=float, default=25.0, help="the turntable's frames a second (default: 25)")
+    parser.add_device_option()
+    return parser
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", text)
+    if match is None or not all(0 < int(side) <= MAX_IMAGE_SIDE for side in match.groups()):
+        raise argparse.ArgumentTypeError(f"expected WxH with sides from 1 to {MAX_IMAGE_SIDE}, such as 800x600, got {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _check_outputs(parser: Parser, options: argparse.Namespace) -> None:
+    """Refuses what could not be written before any time goes on rendering it."""
+    kinds: tuple[str, ...] = pictures.WITH_ALPHA if options.transparent else pictures.PICTURES
+    if options.turntable is not None:
+        kinds = pictures.FILMS
+        if not 0 < options.turntable <= MAX_FRAMES:
+            parser.error(f"--turntable must be between 1 and {MAX_FRAMES}, got {options.turntable}")
+        if not 0.1 <= options.fps <= 240:
+            parser.error(f"--fps must be between 0.1 and 240, got {options.fps}")
+        if options.transparent or options.depth or options.normals:
+            parser.error("--turntable cannot go with --transparent, --depth or --normals")
+    elif options.output.suffix.lower() in pictures.FILMS:
+        parser.error(f"{options.output} is a film, which needs --turntable N")
+    taken = {path.resolve() for path in (options.scene, options.environment) if path}
+    for name, suffixes in (("output", kinds), ("depth", pictures.MAPS), ("normals", pictures.MAPS)):
+        if (path := getattr(options, name)) is None:
+            continue
+        if path.suffix.lower() not in suffixes:
+            parser.error(f"--{name} must end in one of {', '.join(suffixes)}, got {path}")
+        if not path.resolve().parent.is_dir():
+            parser.error(f"cannot write {path}: the folder {path.parent} does not exist")
+        if path.resolve() in taken:
+            parser.error(f"--{name} would overwrite {path}, which this command also uses")
+        taken.add(path.resolve())
+
+
+def _camera(scene: Scene, options: argparse.Namespace) -> Camera:
+    camera = scene.camera
+    if options.camera is not None:
+        if not 0 <= options.camera < len(scene.cameras):
+            held = f"cameras 0 to {len(scene.cameras) - 1}" if scene.cameras else "no saved cameras"
+            raise ValueError(f"there is no camera {options.camera}: {options.scene} has {held}")
+        camera = scene.cameras[options.camera]
+    if camera is None:
+        return scene.framing(*options.size or ())
+    return views.with_size(camera, *options.size) if options.size else camera
+
+
+def _write_pictures(scene: Scene, camera: Camera, options: argparse.Namespace) -> None:
+    frame = scene.render(camera, output="linear" if options.output.suffix.lower() == ".exr" else "display")
+    # Without supersampling, so that no pixel on an outline mixes near with far.
+    surface = scene._draft(camera, output="normal" if options.normals else "color") if options.depth or options.normals else frame
+    pictures.write_picture(options.output, frame, transparent=scene.background is None)
+    if options.depth:
+        pictures.write_depth(options.depth, surface)
+    if options.normals:
+        pictures.write_normals(options.normals, surface)
+
+
+def _write_turntable(scene: Scene, camera: Camera, options: argparse.Namespace) -> None:
+    automatic = scene.camera is None and options.camera is None
+    cameras = views.orbit(camera, scene._bounds(), scene.up, options.turntable, refit=automatic)
+    with tqdm(cameras, desc="rendering", unit="frame") as progress:
+        pictures.write_film(options.output, (scene.render(view).image for view in progress), options.fps)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""From a scene file to a Scene."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pulsar_app.errors import FileFormatError
+from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
+from pulsar_app.model.camera import Camera
+from pulsar_app.points import PointCloud
+from pulsar_app.points.sampling import MOST_SAMPLES
+from pulsar_app.scene import schema
+from pulsar_app.scene.cameras import camera_from_entry
+from pulsar_app.scene.materials import COORDINATES, ColorBy, Material
+from pulsar_app.scene.model import Scene
+from pulsar_app.scene.objects import SceneObject, Source
+from pulsar_app.scene.opening import load_source
+from pulsar_app.scene.parsing import parse
+from pulsar_app.shading.lights import AmbientLight, DirectionalLight, EnvironmentLight, Light, PointLight
+from pulsar_app.shading.panoramas import load_environment
+
+BLENDS = {"softmax": SoftmaxBlend, "alpha": AlphaBlend, "nearest": NearestBlend}
+LIGHTS = {"directional": DirectionalLight, "point": PointLight, "ambient": AmbientLight, "environment": EnvironmentLight}
+OBJECT_SETTINGS = ("name", "radius_scale", "scale", "rotation", "translation", "visible")
+SCENE_SETTINGS = ("background", "exposure", "tone_map", "ambient_occlusion", "eye_dome", "ground", "antialias")
+
+
+def read_scene(file: Path, device: torch.device) -> Scene:
+    try:
+        return _scene(parse(file), file.resolve().parent, device)
+    except ValueError as error:
+        raise FileFormatError(f"cannot read {file}: {error}") from error
+
+
+def _scene(entry: schema.Scene, folder: Path, device: torch.device) -> Scene:
+    if sum(item.samples or 0 for item in entry.objects) > MOST_SAMPLES:
+        raise ValueError(f"objects: they ask for more than {MOST_SAMPLES:,} samples in all")
+    load = functools.cache(lambda source: load_source(source).to(device))
+    objects = []
+    for index, item in enumerate(entry.objects):
+        with _at(f"objects[{index}]"):
+            objects.append(_object(item, folder, load, device))
+    blend = entry.blend and BLENDS[entry.blend.type](**entry.blend.model_dump(exclude={"type"}))
+    scene = Scene(objects, [], blend=blend, **_settings(entry, SCENE_SETTINGS))
+    if up := entry.up or getattr(entry.camera, "up", None):
+        with _at("up" if entry.up else "camera.up"):
+            scene.up = tuple(up)
+
+    def camera(key: str, view: schema.Camera) -> Camera:
+        with _at(key):
+            return camera_from_entry(view, scene)
+
+    scene.camera = entry.camera and camera("camera", entry.camera)
+    scene.cameras = [camera(f"cameras[{index}]", view) for index, view in enumerate(entry.cameras)]
+    if entry.lights is None:
+        scene.lights = scene._default_lights()
+    for index, light in enumerate(entry.lights or []):
+        with _at(f"lights[{index}]"):
+            scene.lights.append(_light(light, folder, scene.origin, device))
+    return scene
+
+
+def _object(
+    entry: schema.Object, folder: Path, load: Callable[[Source], PointCloud], device: torch.device
+) -> SceneObject:
+    if entry.spheres is not None:
+        source, cloud = Source(None), _inline_cloud(entry.spheres).to(device)
+    else:
+        with _at("points"):
+            source = Source(_located(folder, entry.points or ""), entry.samples)
+            cloud = load(source)
+    item = SceneObject(cloud, entry.radius, normals=entry.normals, _source=source, **_settings(entry, OBJECT_SETTINGS))
+    if entry.material is not None:
+        with _at("material"):
+            item.material = _material(entry.material, item)
+    item._normal_rule()
+    item._radius_rule()
+    return item
+
+
+def _material(entry: schema.Material, item: SceneObject) -> Material:
+    settings = _settings(entry, ("color", "roughness", "metallic", "unlit"))
+    for key, value in settings.items():
+        with _at(key):
+            if isinstance(value, schema.ColorBy):
+                settings[key] = ColorBy(**_settings(value, ("attribute", "colormap", "range")))
+                value = None if value.attribute in COORDINATES else value.attribute
+            if isinstance(value, str):
+                item._attribute(value)
+    return Material(**settings)
+
+
+def _inline_cloud(entry: schema.Spheres) -> PointCloud:
+    positions = torch.tensor(entry.positions, dtype=torch.float64).reshape(-1, 3)
+    origin = torch.zeros(3, dtype=torch.float64)
+    if len(positions) and (middle := positions.median(0).values).abs().max() > 1e4:
+        origin = middle.round()
+    lists = entry.model_dump(exclude={"positions", "attributes"})
+    values: dict[str, Any] = {name: torch.tensor(rows).float() for name, rows in lists.items() if rows}
+    attributes = {name: torch.tensor(rows, dtype=torch.float64) for name, rows in entry.attributes.items()}
+    return PointCloud((positions - origin).float(), attributes=attributes, origin=origin, **values)
+
+
+def _light(entry: schema.Light, folder: Path, origin: Tensor, device: torch.device) -> Light:
+    settings = _settings(entry, tuple(key for key in type(entry).model_fields if key != "type"))
+    if isinstance(entry, schema.PointLight):
+        settings["position"] = tuple(a - b for a, b in zip(entry.position, origin.tolist(), strict=True))
+    if isinstance(entry, schema.EnvironmentLight) and entry.image is not None:
+        with _at("image"):
+            source = _located(folder, entry.image)
+            settings |= {"image": load_environment(source).to(device), "_source": source}
+    return LIGHTS[entry.type](**settings)
+
+
+def _settings(entry: schema.Entry, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value := getattr(entry, key), list) else value for key in keys}
+
+
+def _located(folder: Path, name: str) -> Path:
+    for spelling in (name, name.replace("\\", "/")):  # as written on Windows
+        if (folder / spelling).is_file():
+            return (folder / spelling).resolve()
+    raise ValueError(f"there is no file {folder / name}")
+
+
+class _KeyedError(ValueError):
+    """Its message starts with a key's path."""
+
+
+@contextmanager
+def _at(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise _KeyedError(f"{key}{'.' if isinstance(error, _KeyedError) else ': '}{error}") from error
