@@ -18,7 +18,11 @@ PICTURES = (*WITH_ALPHA, ".jpg", ".jpeg")
 MAPS = (".png", ".exr", ".npy")
 FILMS = (".gif", ".mp4")
 
-_QUALITY = {".jpg": {"quality": 95, "subsampling": 0}, ".jpeg": {"quality": 95, "subsampling": 0}, ".webp": {"quality": 92}}
+_QUALITY: dict[str, dict[str, Any]] = {
+    ".jpg": {"quality": 95, "subsampling": 0},
+    ".jpeg": {"quality": 95, "subsampling": 0},
+    ".webp": {"quality": 92},
+}
 
 
 def write_picture(path: Path, frame: Frame, *, transparent: bool) -> None:
@@ -37,7 +41,9 @@ def write_depth(path: Path, frame: Frame) -> None:
         return _write(path, depth)
     seen = depth > 0
     near, far = (depth[seen].min(), depth[seen].max()) if seen.any() else (0, 1)
-    return _write(path, (seen * (65535 - 60000 * (depth - near) * seen / ((far - near) or 1))).round().astype(np.uint16))
+    return _write(
+        path, (seen * (65535 - 60000 * (depth - near) * seen / ((far - near) or 1))).round().astype(np.uint16)
+    )
 
 
 def write_normals(path: Path, frame: Frame) -> None:
@@ -61,7 +67,7 @@ def write_film(path: Path, images: Iterable[Tensor], rate: float) -> None:
         options = {"fps": rate, "quality": 8, "macro_block_size": 1, "output_params": even_sides}
     with atomic_path(path) as scratch, imageio.get_writer(scratch, mode="I", **options) as writer:
         for image in images:
-            writer.append_data(as_bytes(image))  # type: ignore[attr-defined]
+            writer.append_data(as_bytes(image))
 
 
 def as_bytes(image: Tensor) -> npt.NDArray[np.uint8]:
@@ -79,4 +85,6 @@ def _write(path: Path, pixels: npt.NDArray[Any]) -> None:
             with scratch.open("wb") as stream:
                 np.save(stream, pixels)
         else:
-            scratch.write_bytes(imageio.imwrite("<bytes>", pixels, extension=suffix, plugin="pillow", **_QUALITY.get(suffix, {})))
+            scratch.write_bytes(
+                imageio.imwrite("<bytes>", pixels, extension=suffix, plugin="pillow", **_QUALITY.get(suffix, {}))
+            )

@@ -57,7 +57,9 @@ def _parser() -> Parser:
 def _size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", text)
     if match is None or not all(0 < int(side) <= MAX_IMAGE_SIDE for side in match.groups()):
-        raise argparse.ArgumentTypeError(f"expected WxH with sides from 1 to {MAX_IMAGE_SIDE}, such as 800x600, got {text!r}")
+        raise argparse.ArgumentTypeError(
+            f"expected WxH with sides from 1 to {MAX_IMAGE_SIDE}, such as 800x600, got {text!r}"
+        )
     return int(match[1]), int(match[2])
 
 
@@ -102,7 +104,11 @@ def _camera(scene: Scene, options: argparse.Namespace) -> Camera:
 def _write_pictures(scene: Scene, camera: Camera, options: argparse.Namespace) -> None:
     frame = scene.render(camera, output="linear" if options.output.suffix.lower() == ".exr" else "display")
     # Without supersampling, so that no pixel on an outline mixes near with far.
-    surface = scene._draft(camera, output="normal" if options.normals else "color") if options.depth or options.normals else frame
+    surface = (
+        scene._draft(camera, output="normal" if options.normals else "color")
+        if options.depth or options.normals
+        else frame
+    )
     pictures.write_picture(options.output, frame, transparent=scene.background is None)
     if options.depth:
         pictures.write_depth(options.depth, surface)

@@ -22,7 +22,8 @@ CLAY = (0.78, 0.74, 0.68)
 
 # A normal is the sum of three terms, of which each object has one: "normal" is a vector, "axis" a normal without a
 # sign, and "ball" is (-centre, 1) / radius, which gives a sphere's own normal from a point on its surface.
-_CHANNELS = {"color": 3, "roughness": 1, "metallic": 1, "unlit": 1, "thickness": 1, "normal": 3, "axis": 6, "ball": 4}
+_NORMAL_CHANNELS = {"normal": 3, "back_face": 1, "axis": 6, "ball": 4}
+_CHANNELS = {"color": 3, "roughness": 1, "metallic": 1, "unlit": 1, "thickness": 1} | _NORMAL_CHANNELS
 
 Values = dict[str, Any]  # by name: one value for an object, or a tensor with a row for each of its points
 
@@ -83,7 +84,8 @@ def normal_values(item: SceneObject, part: Geometry) -> Values:
     cache = item._cache
     match item._normal_rule():
         case "stored":
-            return {"normal": cache.call(_stored_normals, item.cloud.normals, item.rotation)}
+            back_face = cache.constant(_back_face, item.cloud.positions, item.cloud.normals)
+            return {"normal": cache.call(_stored_normals, item.cloud.normals, item.rotation), "back_face": back_face}
         case "estimated":
             axes = cache.constant(neighbours.normal_axes, item._neighbourhoods())
             return {"axis": cache.call(_estimated_normals, axes, item.rotation)}
@@ -151,6 +153,16 @@ def _colors_along(harmonics: Tensor, directions: Tensor) -> Tensor:
 def _stored_normals(normals: Tensor, rotation: Vector) -> Tensor:
     normals, matrix = functional.normalize(normals.float(), dim=1), rotation_matrix(rotation)
     return normals if matrix is None else normals @ matrix.T.to(normals)
+
+
+def _back_face(positions: Tensor, normals: Tensor) -> float:
+    """The n·v under which a normal is turned round.
+
+    An open surface may be seen from behind. A solid never is: there, such normals are those just past an outline.
+    """
+    points, normals = neighbours.sampled(positions).float(), functional.normalize(neighbours.sampled(normals).float())
+    outward = (functional.normalize(points - points.nanmean(0)) * normals).sum(1).nanmean()
+    return -2.0 if outward > 0.3 and normals.nanmean(0).norm() < 0.2 else -0.15
 
 
 def _estimated_normals(axes: Tensor, rotation: Vector) -> Tensor:

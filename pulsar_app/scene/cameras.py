@@ -86,7 +86,9 @@ def _clipping(entry: schema.Camera, eye: Tensor, scene: Scene) -> tuple[float, f
     if entry.near and entry.far:
         return entry.near, entry.far
     near, far = scene._bounds().clipping(eye)
-    return (entry.near, max(far, 2 * entry.near)) if entry.near else (min(near, (entry.far or far) / 2), entry.far or far)
+    return (
+        (entry.near, max(far, 2 * entry.near)) if entry.near else (min(near, (entry.far or far) / 2), entry.far or far)
+    )
 
 
 def _local(point: list[float], scene: Scene) -> Tensor:
@@ -103,4 +105,6 @@ def _shared_settings(camera: Camera) -> dict[str, Any]:
 
 def _check_single(camera: Camera) -> None:
     if camera.batch_shape:
-        raise ValueError(f"cannot save a batch of cameras {list(camera.batch_shape)}; list them one by one in `cameras`")
+        raise ValueError(
+            f"cannot save a batch of cameras {list(camera.batch_shape)}; list them one by one in `cameras`"
+        )

@@ -100,7 +100,9 @@ class _Drawing:
             return image, 1 - clear if grounded else alpha
         if isinstance(background, str):
             light = self._lighting().panoramas(unit(directions)).expand(3, alpha.numel()).unflatten(1, alpha.shape)
-            behind = light if self.output == "linear" else linear_to_srgb(tone_map(self._exposed(light), scene.tone_map))
+            behind = (
+                light if self.output == "linear" else linear_to_srgb(tone_map(self._exposed(light), scene.tone_map))
+            )
         else:
             behind = column(background, scene.device)[..., None]
             behind = srgb_to_linear(behind) if self.output == "linear" else behind

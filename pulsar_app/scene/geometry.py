@@ -105,7 +105,9 @@ def _positions(
 
 
 def _radii(radii: Scalar, radius_scale: Scalar, scale: Scalar, device: torch.device) -> Tensor:
-    return on_device(radii, device).reshape(-1) * (on_device(radius_scale, device) * on_device(scale, device)).reshape(1)
+    return on_device(radii, device).reshape(-1) * (on_device(radius_scale, device) * on_device(scale, device)).reshape(
+        1
+    )
 
 
 def _exact(value: Scalar | Vector) -> Tensor:

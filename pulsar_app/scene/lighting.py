@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pulsar_app.scene.cache import Cache
-from pulsar_app.scene.views import Bounds
 from pulsar_app.scene.geometry import Geometry, thin, turn_about
+from pulsar_app.scene.views import Bounds
 from pulsar_app.shading import environment
 from pulsar_app.shading.color import srgb_to_linear
 from pulsar_app.shading.fields import Scalar, Vector, column, on_device

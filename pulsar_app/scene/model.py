@@ -149,7 +149,9 @@ class Scene(Checked):
         image, alpha, depth = (torch.stack(each).unflatten(0, batch) for each in pictures)
         return Frame(image, alpha, depth)
 
-    def _draft(self, camera: Camera, *, output: str = "display", points: int | None = None, occlusion: bool = True) -> Frame:
+    def _draft(
+        self, camera: Camera, *, output: str = "display", points: int | None = None, occlusion: bool = True
+    ) -> Frame:
         """A quick frame for a moving view: see `Draft`."""
         return draw(self, camera, output, Draft(points, occlusion))
 

@@ -49,7 +49,14 @@ def normal_axes(found: Neighbourhoods) -> Tensor:
     xx, yy, zz, xy, xz, yz = found.scatter / found.scatter[:3].sum(0).clamp_min(1e-30)
     xx, yy, zz = xx + 1e-4, yy + 1e-4, zz + 1e-4
     # The adjugate's largest eigenvector is the scatter's smallest, and squaring leaves only that one.
-    adjugate = [yy * zz - yz**2, xx * zz - xz**2, xx * yy - xy**2, xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz]
+    adjugate = [
+        yy * zz - yz**2,
+        xx * zz - xz**2,
+        xx * yy - xy**2,
+        xz * yz - xy * zz,
+        xy * yz - xz * yy,
+        xy * xz - xx * yz,
+    ]
     axes = torch.stack(adjugate)
     for _ in range(3):
         matrix = unpacked(axes / axes[:3].sum(0))

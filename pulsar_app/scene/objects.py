@@ -127,7 +127,9 @@ class SceneObject(Checked):
         """Checks a value against the cloud, if it has a row for each point."""
         if isinstance(value, Tensor) and value.ndim == rank and len(value) != 1:
             if len(value) != len(self.cloud):
-                raise ValueError(f"{name} must have a row for each of {len(self.cloud)} points, got {list(value.shape)}")
+                raise ValueError(
+                    f"{name} must have a row for each of {len(self.cloud)} points, got {list(value.shape)}"
+                )
             check_same_device(name, value, "the cloud", self.cloud.positions)
         return value
 

@@ -44,7 +44,9 @@ def validated(document: dict[str, Any]) -> schema.Scene:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(result := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice in one object")
+        raise ValueError(
+            f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice in one object"
+        )
     return result
 
 
@@ -78,7 +80,11 @@ def _wanted(error: ErrorDetails) -> str:
         return "an object"
     if error["type"] in ("too_short", "too_long"):
         limits = error["ctx"]
-        return f"at least {limits['min_length']} entries" if "min_length" in limits else f"at most {limits['max_length']} entries"
+        return (
+            f"at least {limits['min_length']} entries"
+            if "min_length" in limits
+            else f"at most {limits['max_length']} entries"
+        )
     return error["msg"].removeprefix("Input should be ").replace("a valid ", "a ").replace("a integer", "an integer")
 
 

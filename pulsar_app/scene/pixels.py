@@ -8,7 +8,6 @@ from pulsar_app.scene.neighbours import unpacked
 from pulsar_app.shading.vectors import dot, unit
 
 _FAINT = 1e-4
-_BACK_FACE = -0.35  # of n·v. Spheres just behind an outline show too, and must not be turned round
 _GRAZING = 0.02
 
 
@@ -57,7 +56,7 @@ def normals(values: dict[str, Tensor], position: Tensor, view: Tensor) -> Tensor
     terms = []
     if "normal" in values:
         stored = values["normal"]
-        terms.append(stored * torch.where(dot(unit(stored), view) < _BACK_FACE, -1.0, 1.0))
+        terms.append(stored * torch.where(dot(unit(stored), view) < values["back_face"], -1.0, 1.0))
     if "axis" in values:
         matrix = unpacked(values["axis"])
         terms.append((matrix * unit((matrix * view).sum(1))).sum(1))

@@ -25,7 +25,12 @@ from pulsar_app.shading.lights import AmbientLight, DirectionalLight, Environmen
 from pulsar_app.shading.panoramas import load_environment
 
 BLENDS = {"softmax": SoftmaxBlend, "alpha": AlphaBlend, "nearest": NearestBlend}
-LIGHTS = {"directional": DirectionalLight, "point": PointLight, "ambient": AmbientLight, "environment": EnvironmentLight}
+LIGHTS = {
+    "directional": DirectionalLight,
+    "point": PointLight,
+    "ambient": AmbientLight,
+    "environment": EnvironmentLight,
+}
 OBJECT_SETTINGS = ("name", "radius_scale", "scale", "rotation", "translation", "visible")
 SCENE_SETTINGS = ("background", "exposure", "tone_map", "ambient_occlusion", "eye_dome", "ground", "antialias")
 
@@ -45,7 +50,7 @@ def _scene(entry: schema.Scene, folder: Path, device: torch.device) -> Scene:
     for index, item in enumerate(entry.objects):
         with _at(f"objects[{index}]"):
             objects.append(_object(item, folder, load, device))
-    blend = entry.blend and BLENDS[entry.blend.type](**entry.blend.model_dump(exclude={"type"}))
+    blend = None if entry.blend is None else BLENDS[entry.blend.type](**entry.blend.model_dump(exclude={"type"}))
     scene = Scene(objects, [], blend=blend, **_settings(entry, SCENE_SETTINGS))
     if up := entry.up or getattr(entry.camera, "up", None):
         with _at("up" if entry.up else "camera.up"):
@@ -55,7 +60,7 @@ def _scene(entry: schema.Scene, folder: Path, device: torch.device) -> Scene:
         with _at(key):
             return camera_from_entry(view, scene)
 
-    scene.camera = entry.camera and camera("camera", entry.camera)
+    scene.camera = None if entry.camera is None else camera("camera", entry.camera)
     scene.cameras = [camera(f"cameras[{index}]", view) for index, view in enumerate(entry.cameras)]
     if entry.lights is None:
         scene.lights = scene._default_lights()

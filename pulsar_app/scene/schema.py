@@ -212,7 +212,9 @@ class Scene(Entry):
 
 
 def json_schema() -> str:
-    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **Scene.model_json_schema()}, indent=1)
+    return json.dumps(
+        {"$schema": "https://json-schema.org/draft/2020-12/schema", **Scene.model_json_schema()}, indent=1
+    )
 
 
 if __name__ == "__main__":

@@ -50,7 +50,9 @@ def find_bounds(parts: Sequence[Geometry]) -> Bounds:
     bulk, everything = torch.cat([_bulk(rows) for rows in samples]), torch.cat(samples)
     points, radii = bulk[:, :3], bulk[:, 3]
     centre = ((points - radii[:, None]).amin(0) + (points + radii[:, None]).amax(0)) / 2
-    radius, reach = (float(((rows[:, :3] - centre).double().norm(dim=1) + rows[:, 3]).max()) for rows in (bulk, everything))
+    radius, reach = (
+        float(((rows[:, :3] - centre).double().norm(dim=1) + rows[:, 3]).max()) for rows in (bulk, everything)
+    )
     return Bounds(points, radii, centre, radius, min(reach, 100 * radius))
 
 

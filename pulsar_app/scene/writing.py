@@ -133,7 +133,7 @@ def _cloud(cloud: PointCloud, item: SceneObject, beside: _Beside) -> dict[str, A
 
 def _light(light: Light, scene: Scene, beside: _Beside) -> dict[str, Any]:
     keys = tuple(key for key in vars(light) if key not in ("image", "_source"))
-    entry = {"type": _name_of(light, LIGHTS)} | _settings(light, keys)
+    entry: dict[str, Any] = {"type": _name_of(light, LIGHTS)} | _settings(light, keys)
     if (peak := float((linear := srgb_to_linear(torch.tensor(entry["color"]).double())).max())) > 1:
         entry |= {"color": linear_to_srgb(linear / peak).tolist(), "intensity": entry["intensity"] * peak}
     entry["color"] = _fractions(entry["color"])
@@ -189,7 +189,9 @@ def _laid_out(value: Any, indent: str = "") -> str:
     """JSON that keeps short values, and lists of numbers, on one line."""
     line, inner = json.dumps(value, ensure_ascii=False), indent + "  "
     if len(indent + line) > 100 and isinstance(value, dict):
-        items = (f"{inner}{json.dumps(key, ensure_ascii=False)}: {_laid_out(item, inner)}" for key, item in value.items())
+        items = (
+            f"{inner}{json.dumps(key, ensure_ascii=False)}: {_laid_out(item, inner)}" for key, item in value.items()
+        )
         return "{\n" + ",\n".join(items) + f"\n{indent}}}"
     if len(indent + line) > 100 and isinstance(value, list) and isinstance(value[0], dict | list):
         return "[\n" + ",\n".join(inner + _laid_out(item, inner) for item in value) + f"\n{indent}]"

@@ -73,7 +73,9 @@ def studio(device: torch.device) -> Tensor:
     # Degrees: the bearing of a box from +z towards -x, its elevation, its half width and half height; its radiance.
     for bearing, elevation, wide, high, glow in ((40, 42, 22, 14, 5.0), (285, 15, 10, 22, 2.5), (170, 50, 35, 9, 4.0)):
         aside = ((longitude - bearing + 180) % 360 - 180).abs()
-        room = room + glow * torch.sigmoid((wide - aside) / 2) * torch.sigmoid((high - (latitude - elevation).abs()) / 2)
+        room = room + glow * torch.sigmoid((wide - aside) / 2) * torch.sigmoid(
+            (high - (latitude - elevation).abs()) / 2
+        )
     return room[..., None].expand(-1, -1, 3).to(device)
 
 

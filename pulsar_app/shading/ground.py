@@ -64,7 +64,9 @@ class Ground:
         x, z = local[::2, None] - slide * to_light[::2]
         radii = torch.as_tensor(spheres.radii) / self.half_width * (to_light[1] > 1e-6) * (1 + slide if finite else 1)
         flat = Spheres(torch.stack([x, z, torch.full_like(x, 4)], -1), radii.clamp_max(2), spheres.features)
-        above = Camera(torch.eye(4), torch.full((4,), _SIZE / 2), _SIZE, _SIZE, near=1, far=5, projection="orthographic")
+        above = Camera(
+            torch.eye(4), torch.full((4,), _SIZE / 2), _SIZE, _SIZE, near=1, far=5, projection="orthographic"
+        )
         shadow = blur(render(flat, above, NearestBlend()).alpha.mean(0, keepdim=True), passes)
         steps = torch.linspace(-1, 1, _SIZE, device=shadow.device)
         fade = ((1 - torch.hypot(steps, steps[:, None])) / 0.6).clamp(0, 1)
