@@ -12,7 +12,8 @@ from pulsar_app.commands import pictures
 from pulsar_app.commands.common import Parser, one_line_reports
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.scene import Scene, load_scene, views
-from pulsar_app.shading import EnvironmentLight, load_environment
+from pulsar_app.shading.lights import EnvironmentLight
+from pulsar_app.shading.panoramas import load_environment
 
 MAX_FRAMES = 3600
 

@@ -158,4 +158,4 @@ def _ball_radius(positions: Tensor) -> float:
         return 1.0
     span = float(distances.max())
     gap = float(distances.masked_fill(distances == 0, torch.inf).amin(1).median())
-    return min(max(0.4 * gap, 0.008 * span), 0.05 * span)
+    return min(max(0.4 * gap, 0.012 * span), 0.03 * span)

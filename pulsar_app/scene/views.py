@@ -84,7 +84,7 @@ def best_side(bounds: Bounds, up: Vector, normals: Tensor | None) -> Tensor:
     if axes[1].tolist() == list(Y_DOWN) and (bounds.points[:, 2] > 0).all():  # nearly where the depth camera stood
         return unit(0.1 * axes[1] - unit(bounds.centre))
     bearing = math.radians(65 if depth > 1.5 * width else 25)
-    elevation = math.radians(40 if height < _FLAT * max(width, depth) else 18)
+    elevation = math.radians(40 if height < (0.5 if axes[1, 2] > 0.99 else _FLAT) * max(width, depth) else 18)
     level = math.cos(elevation)
     return torch.tensor([level * math.sin(bearing), math.sin(elevation), level * math.cos(bearing)]) @ axes
 
