@@ -1,5 +1,7 @@
 """What torch users expect of any operation, as checks that the operations' tests share."""
 
+import contextlib
+
 import pytest
 import torch
 
@@ -11,6 +13,16 @@ def values_and_gradients(operation, *tensors):
     return values.detach(), *torch.autograd.grad(values, leaves, upstream)
 
 
+@contextlib.contextmanager
+def deterministic():
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before)
+
+
 def check_compiles(operation, *tensors):
     """In one graph, with static and with symbolic sizes. aot_eager traces both passes and needs no compiler."""
     expected = values_and_gradients(operation, *tensors)
@@ -20,6 +32,7 @@ def check_compiles(operation, *tensors):
         torch.testing.assert_close(values_and_gradients(compiled, *tensors), expected, atol=1e-4, rtol=1e-4)
 
 
+@deterministic()
 def check_any_dtype_and_stride(operation, *tensors):
     """Float32 comes out, under autocast too, and each gradient has the dtype of its input."""
     for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
@@ -34,21 +47,20 @@ def check_any_dtype_and_stride(operation, *tensors):
 
 def check_repeats(operation, *tensors):
     """The same bits on every run in deterministic mode, whatever the number of threads."""
-    threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+    threads, runs = torch.get_num_threads(), []
     expected = values_and_gradients(operation, *tensors)
-    torch.use_deterministic_algorithms(True)
     try:
-        runs = []
         for count in (1, 3, 3):
             torch.set_num_threads(count)
-            runs.append(values_and_gradients(operation, *tensors))
+            with deterministic():
+                runs.append(values_and_gradients(operation, *tensors))
     finally:
         torch.set_num_threads(threads)
-        torch.use_deterministic_algorithms(deterministic)
     torch.testing.assert_close(runs[1:], runs[:-1], atol=0, rtol=0)
     torch.testing.assert_close(runs[0], expected, atol=1e-3, rtol=1e-4)
 
 
+@deterministic()
 def check_each_gradient_alone(operation, *tensors):
     _, *together = values_and_gradients(operation, *tensors)
     for i, tensor in enumerate(tensors):

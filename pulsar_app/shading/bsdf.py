@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pulsar_app.checks import broadcast_shapes, check_choice, check_number, check_same_device, check_tensor
@@ -29,19 +30,34 @@ def pbr_bsdf(
     specular attenuation, perceptual roughness and metalness. The normal `nrm` is used as given. `bsdf` names the
     diffuse lobe, "lambert" or "frostbite". The result includes the cosine at the light, and no falloff.
     """
-    tensors = {"kd": kd, "arm": arm, "pos": pos, "nrm": nrm, "view_pos": view_pos, "light_pos": light_pos}
-    for name, tensor in tensors.items():
-        check_tensor(name, tensor, 3)
-        check_same_device(name, tensor, "kd", kd)
-    check_number("min_roughness", min_roughness, 0, 1)
-    check_choice("bsdf", bsdf, ("lambert", "frostbite"))
-    if kd.shape == arm.shape == pos.shape == nrm.shape == view_pos.shape == light_pos.shape:
+    tensors = kd, arm, pos, nrm, view_pos, light_pos
+    if _are_alike(tensors):
         leading = tuple(kd.shape)[:-1]
     else:
-        leading = broadcast_shapes(**{name: tuple(tensor.shape)[:-1] for name, tensor in tensors.items()})
+        leading = _check_and_broadcast(kd=kd, arm=arm, pos=pos, nrm=nrm, view_pos=view_pos, light_pos=light_pos)
+        tensors = kd.float(), arm.float(), pos.float(), nrm.float(), view_pos.float(), light_pos.float()
     if len(leading) > _MOST_LEADING_DIMENSIONS:
         raise ValueError(f"tensors may have up to {_MOST_LEADING_DIMENSIONS} leading dimensions, got {list(leading)}")
-    return _bsdf(*[tensor.float() for tensor in tensors.values()], leading, float(min_roughness), bsdf == "frostbite")
+    check_number("min_roughness", min_roughness, 0, 1)
+    check_choice("bsdf", bsdf, ("lambert", "frostbite"))
+    return _bsdf(*tensors, leading, float(min_roughness), bsdf == "frostbite")
+
+
+def _are_alike(tensors: Sequence[Any]) -> bool:
+    """Whether all are float32 [..., 3] of one shape and device. On small images, the full checks outlast the kernel."""
+    if not isinstance(tensors[0], Tensor):
+        return False
+    shape, device = tensors[0].shape, tensors[0].device
+    return tuple(shape)[-1:] == (3,) and all(
+        isinstance(t, Tensor) and t.dtype is torch.float32 and t.shape == shape and t.device == device for t in tensors
+    )
+
+
+def _check_and_broadcast(**tensors: Tensor) -> tuple[int, ...]:
+    for name, tensor in tensors.items():
+        check_tensor(name, tensor, 3)
+        check_same_device(name, tensor, "kd", tensors["kd"])
+    return broadcast_shapes(**{name: tuple(tensor.shape)[:-1] for name, tensor in tensors.items()})
 
 
 def _strided(*tensors: Tensor) -> list[tuple[int, Sequence[int], Sequence[int]]]:
@@ -71,7 +87,8 @@ def _values(
 
 
 def _empty_gradients(d_values: Tensor, wanted: Sequence[bool], *others: Any) -> Any:
-    return tuple(d_values.new_empty(d_values.shape if is_wanted else 0) for is_wanted in wanted)
+    dense = torch.contiguous_format
+    return tuple([torch.empty_like(d_values, memory_format=dense) if w else d_values.new_empty(0) for w in wanted])
 
 
 def _gradients(

@@ -80,6 +80,11 @@ def run(device: torch.device, wanted: Wanted) -> Iterator[Row]:
         for (label, measure), target in zip(_PASSES.items(), targets, strict=False):
             yield Row(name, f"pulsar_app {label}", measure(ours, inputs), target)
             yield Row(name, f"plain torch {label}", measure(plain, inputs))
+        if device.type == "cuda" and len(targets) > 1:
+            # Autograd hands every CUDA backward to another thread, which can take longer than the kernels do.
+            with torch.autograd.set_multithreading_enabled(False):
+                milliseconds = _forward_and_backward(ours, inputs)
+            yield Row(name, "pulsar_app both, one host thread", milliseconds)
 
 
 def _forward(operation: Operation, inputs: Sequence[Tensor]) -> float:

@@ -29,13 +29,19 @@ void for_each_coefficient(const Harmonics& in, int64_t sphere, int64_t first, Vi
   }
 }
 
+template <int K>
+void load_group(const Harmonics& in, int64_t sphere, int64_t first, float (&group)[K * kGroup]) {
+  if (in.channels - first < kGroup) std::fill_n(group, K * kGroup, 0.f);
+  for_each_coefficient<K>(in, sphere, first, [&](int i, int64_t place) { group[i] = in.coefficients[place]; });
+}
+
 }  // namespace
 
 void harmonics_forward(const Cpu& cpu, const Harmonics& in, float* values) {
   for_each_group(cpu, in, [&](auto terms, int64_t sphere, int64_t first) {
     constexpr int K = decltype(terms)::value;
-    float group[K * kGroup] = {};
-    for_each_coefficient<K>(in, sphere, first, [&](int i, int64_t place) { group[i] = in.coefficients[place]; });
+    float group[K * kGroup];
+    load_group<K>(in, sphere, first, group);
     evaluate_group<K>(in, sphere, first, group, values);
   });
 }
@@ -43,10 +49,8 @@ void harmonics_forward(const Cpu& cpu, const Harmonics& in, float* values) {
 void harmonics_backward(const Cpu& cpu, const Harmonics& in, const HarmonicsGradients& d) {
   for_each_group(cpu, in, [&](auto terms, int64_t sphere, int64_t first) {
     constexpr int K = decltype(terms)::value;
-    float group[K * kGroup] = {};
-    if (d.directions) {
-      for_each_coefficient<K>(in, sphere, first, [&](int i, int64_t place) { group[i] = in.coefficients[place]; });
-    }
+    float group[K * kGroup];
+    if (d.directions) load_group<K>(in, sphere, first, group);
     differentiate_group<K>(in, sphere, first, group, d);
     if (d.coefficients) {
       for_each_coefficient<K>(in, sphere, first, [&](int i, int64_t place) { d.coefficients[place] = group[i]; });
