@@ -8,12 +8,10 @@ from torch import Tensor
 
 from pulsar_app.points import names, splats
 from pulsar_app.points.cloud import PointCloud
-from pulsar_app.points.table import Z_UP, Array, Columns, Table
+from pulsar_app.points.table import Z_UP, Array, Columns, Table, some_rows, stack
 
-_ROWS_PER_BLOCK = 16384  # few enough that interleaved records stay in cache from one column to the next
-_ORIGIN_SAMPLE = 4096
 _TOLERATED_ERROR = 1e-5  # the mean, in the file's units: a hundredth of a millimetre
-_TOLERATED_ERROR_PER_EXTENT = 1e-6
+_TOLERATED_ERROR_PER_EXTENT = 1e-5
 _FEWEST_STEPS_ACROSS = 1e4  # with fewer float32 values across a cloud, rounding shows in its picture
 
 
@@ -29,17 +27,17 @@ def decode(table: Table) -> PointCloud:
     if units == "degree":
         warn("x and y are degrees, so the cloud is distorted; reproject it to metres or feet")
 
-    origin = _choose_origin(coordinates)
-    positions = _stack(coordinates, origin if origin.any() else None)
+    origin = _choose_origin(coordinates, 0 if units == "degree" else _TOLERATED_ERROR)
+    positions = stack(coordinates, origin if origin.any() else None)
     del coordinates
     finite = _finite_rows(positions)
     if finite is not None:
         if not finite.any():
             raise ValueError(f"none of its {len(finite):,} points has finite coordinates")
         warn(f"dropped {len(finite) - finite.sum():,} of {len(finite):,} points, whose coordinates are not finite")
-        positions = np.compress(finite, positions, axis=0)
-        for name in columns:
+        for name in columns:  # first, since it frees the file's records
             columns[name] = columns[name][finite]
+        positions = np.compress(finite, positions, axis=0)
 
     found = _take_appearance(columns)
     attributes = {name: _attribute(columns.pop(name)) for name in list(columns)}
@@ -53,9 +51,9 @@ def _take_appearance(columns: Columns) -> dict[str, Tensor]:
     if channels := _take(columns, names.COLORS):
         found.setdefault("colors", torch.from_numpy(_colors(channels)))
     if normals := _take(columns, names.NORMALS):
-        found["normals"] = torch.from_numpy(_zero_where_not_finite(_stack(normals)))
-    for field, spelling, most in (("radii", "radius", math.inf), ("opacities", "opacity", 1)):
-        for name in names.find(columns, (spelling,)):
+        found["normals"] = torch.from_numpy(_zero_where_not_finite(stack(normals)))
+    for field, singular, most in (("radii", "radius", math.inf), ("opacities", "opacity", 1)):
+        for name in names.find(columns, (singular, field)):
             values = columns[name]
             if field not in found and values.ndim == 1 and not ((values < 0) | (values > most)).any():
                 found[field] = torch.from_numpy(columns.pop(name).astype(np.float32))
@@ -67,31 +65,20 @@ def _take(columns: Columns, spellings: names.Spellings) -> list[Array]:
     return [columns.pop(name) for name in names.find(scalars, spellings)]
 
 
-def _stack(columns: list[Array], origin: Array | None = None) -> Array:
-    """The columns side by side in float32, with no temporary of their size."""
-    stacked = np.empty((len(columns[0]), len(columns)), np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(stacked), _ROWS_PER_BLOCK):
-            rows = slice(start, start + _ROWS_PER_BLOCK)
-            for axis, column in enumerate(columns):
-                stacked[rows, axis] = column[rows] if origin is None else column[rows] - origin[axis : axis + 1]
-    return stacked
-
-
-def _choose_origin(coordinates: list[Array]) -> Array:
+def _choose_origin(coordinates: list[Array], tolerated_error: float) -> Array:
     """Zero, or round numbers amid the points where that saves detail that float32 would lose."""
-    step = len(coordinates[0]) // _ORIGIN_SAMPLE | 1
     with np.errstate(invalid="ignore"):
-        sample = np.stack([column[::step].astype(np.float64) for column in coordinates], axis=1)
+        sample = np.stack([some_rows(column).astype(np.float64) for column in coordinates], axis=1)
     sample = sample[(np.abs(sample) < np.finfo(np.float32).max / 2).all(axis=1)]
     if len(sample) == 0:
         return np.zeros(3)
     low, middle, high = np.percentile(sample, [5, 50, 95], axis=0)  # so that stray points have no say
     extent = float(np.median(high - low)) or math.inf
-    origin = middle.round(max(0, 1 - math.floor(math.log10(min(extent, 10))))) + 0.0
+    step = 2.0 ** math.floor(math.log2(min(max(extent, 1e-12), 1)))
+    origin = (middle / step).round() * step
     error, shifted_error = (np.abs(points - points.astype(np.float32)).mean() for points in (sample, sample - origin))
-    rounds = error > max(min(_TOLERATED_ERROR, _TOLERATED_ERROR_PER_EXTENT * extent), 2 * shifted_error)
-    coarse = extent < _FEWEST_STEPS_ACROSS * float(np.spacing(np.abs(middle).max().astype(np.float32)))
+    rounds = error > max(min(tolerated_error, _TOLERATED_ERROR_PER_EXTENT * extent), 3 * shifted_error)
+    coarse = 0 < (high - low).max() < _FEWEST_STEPS_ACROSS * float(np.spacing(np.abs(middle).max().astype(np.float32)))
     return origin if rounds or coarse else np.zeros(3)
 
 
@@ -110,7 +97,7 @@ def _zero_where_not_finite(matrix: Array) -> Array:
 
 def _colors(channels: list[Array]) -> Array:
     """Colours in 0..1. The brightest value in the file says whether they were out of 1, 255 or 65535."""
-    colors = _stack(channels)
+    colors = stack(channels)
     if all(channel.dtype == np.uint8 for channel in channels):
         return np.divide(colors, 255, out=colors)
     brightest = _zero_where_not_finite(colors).max(initial=0)

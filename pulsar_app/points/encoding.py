@@ -16,6 +16,8 @@ def encode(cloud: PointCloud) -> Table:
     """The cloud in its file's own coordinates, with colours as bytes and a flat column for every other value."""
     cloud = replace(cloud)  # checks it again, since its fields may have been assigned
     positions, origin = _array(cloud.positions), _array(cloud.origin)
+    if cloud.harmonics is not None:  # splat viewers read no doubles
+        positions = positions.astype(np.float32, copy=False)
     columns = split(XYZ, positions + origin if origin.any() else positions)
     attributes = {name: _array(values) for name, values in cloud.attributes.items()}
     radii, opacities = (None if values is None else _array(values) for values in (cloud.radii, cloud.opacities))

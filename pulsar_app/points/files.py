@@ -47,6 +47,7 @@ _SIGNATURES = {
     ".pcd": rb"# \.PCD|VERSION \S+\s+FIELDS",
     ".las": rb"LASF",
     ".npy": rb"\x93NUMPY",
+    ".obj": rb"(\s*+(#|o |g |mtllib |vn ).*+)*+\s*+v +[-\d.]+ ",
     ".off": rb"C?N?OFF\s+\d",
     ".stl": rb"solid.*\s+facet normal",
     ".glb": rb"glTF",
@@ -91,7 +92,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Checks that there is something to read, and turns a reader's ValueError into an error that names the file."""
     file = _as_path(path)
     with file.open("rb") as stream:
-        start = stream.read(256)
+        start = stream.read(4096)
     try:
         _check_label(file.suffix.lower(), start)
         yield file

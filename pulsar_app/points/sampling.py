@@ -90,6 +90,8 @@ class _Surface:
             return self.vertices.normals.double().numpy()
         normals = np.zeros_like(self.positions)
         np.add.at(normals, self.triangles, spans[:, None])
+        cosines = np.einsum("tkc,tc->tk", _unit(normals)[self.triangles], self.face_normals)
+        normals[self.triangles[(cosines < _CREASE) & (self.areas[:, None] > 0)]] = 0  # sharp for one face, so for all
         return normals
 
     def _normals(self, faces: Array, weights: Array) -> Array:

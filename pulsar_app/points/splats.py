@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pulsar_app.points.cloud import HARMONIC_COUNTS
-from pulsar_app.points.table import Array, Columns, split
+from pulsar_app.points.table import Array, Columns, split, stack
 
 DC = ("f_dc_0", "f_dc_1", "f_dc_2")
 _SCALES = ("scale_0", "scale_1", "scale_2")
@@ -24,14 +24,9 @@ def take_splats(columns: Columns) -> dict[str, Tensor]:
     rest = sum(name.startswith("f_rest_") for name in columns)
     if rest % 3 or rest // 3 + 1 not in HARMONIC_COUNTS or any(name not in columns for name in _rest_names(rest)):
         raise ValueError(f"a Gaussian-splat file has 0, 9, 24 or 45 f_rest properties from f_rest_0 on, not {rest}")
-    coefficients = np.empty((len(columns[DC[0]]), rest // 3 + 1, 3), np.float32)
-    for channel, name in enumerate(DC):
-        coefficients[:, 0, channel] = columns.pop(name)
-    for index, name in enumerate(_rest_names(rest)):  # all of red's, then green's, then blue's
-        channel, order = divmod(index, rest // 3)
-        coefficients[:, order + 1, channel] = columns.pop(name)
-
-    harmonics = torch.from_numpy(coefficients)
+    # The higher orders come channel by channel: all of red's, then green's, then blue's.
+    in_order = [*DC, *np.reshape(_rest_names(rest), (3, rest // 3)).T.ravel()]
+    harmonics = torch.from_numpy(stack([columns.pop(name) for name in in_order])).unflatten(1, (-1, 3))
     found = {"harmonics": harmonics, "colors": (0.5 + _DC_BASIS * harmonics[:, 0]).nan_to_num().clamp(0, 1)}
     if "opacity" in columns:
         found["opacities"] = torch.from_numpy(columns.pop("opacity").astype(np.float64)).sigmoid().float()
@@ -66,4 +61,4 @@ def _rest_names(count: int) -> list[str]:
 
 
 def _mean(scales: list[Array]) -> Array:
-    return np.mean(scales, axis=0, dtype=np.float64)
+    return np.asarray(np.mean(scales, axis=0, dtype=np.float64))

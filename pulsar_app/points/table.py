@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -15,6 +16,9 @@ RGB = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
 Y_UP = (0.0, 1.0, 0.0)
 Z_UP = (0.0, 0.0, 1.0)
+
+_ROWS_PER_BLOCK = 4096  # few enough that interleaved records stay in cache from one column to the next
+_SAMPLED_ROWS = 4096
 
 
 @dataclass
@@ -30,6 +34,22 @@ class Table:
 def split(names: Iterable[str], matrix: Array) -> Columns:
     """Names each column of a matrix."""
     return dict(zip(names, matrix.T, strict=True))
+
+
+def stack(columns: list[Array], origin: Array | None = None) -> Array:
+    """The columns side by side in float32, less a float64 origin, with no temporary of their size."""
+    stacked = np.empty((len(columns[0]), len(columns)), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(stacked), _ROWS_PER_BLOCK):
+            rows = slice(start, start + _ROWS_PER_BLOCK)
+            for axis, column in enumerate(columns):
+                stacked[rows, axis] = column[rows] if origin is None else column[rows] - origin[axis : axis + 1]
+    return stacked
+
+
+def some_rows(values: Array) -> Array:
+    """A few thousand rows from all over. The step is odd, so that it does not follow one column of an image."""
+    return values[:: len(values) // _SAMPLED_ROWS | 1]
 
 
 def fields(records: Array) -> Columns:

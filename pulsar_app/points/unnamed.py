@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from pulsar_app.points.table import NORMAL, RGB, XYZ, Array
-
-_SAMPLE = 20_000
+from pulsar_app.points.table import NORMAL, RGB, XYZ, Array, some_rows
 
 
 def guess_names(matrix: Array, suffix: str = "") -> list[str]:
@@ -13,7 +11,7 @@ def guess_names(matrix: Array, suffix: str = "") -> list[str]:
     if width < 3:
         raise ValueError(f"it has {width} columns of numbers, and a point needs x, y and z")
     with np.errstate(invalid="ignore"):
-        sample = matrix[:: len(matrix) // _SAMPLE | 1].astype(np.float64)
+        sample = some_rows(matrix).astype(np.float64)
     sample = np.nan_to_num(sample[np.isfinite(sample[:, :3]).all(axis=1)]).clip(-1e30, 1e30)
     names = [*XYZ, *[""] * (width - 3)]
 

@@ -25,7 +25,9 @@ def split_cells(line: str, separator: str | None) -> list[str]:
         return [cell.strip() for cell in line.split(separator)]
     if separator is None:
         line = " ".join(line.split())
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))]
+    return [
+        cell.strip() for cell in next(csv.reader([line.strip("\n")], delimiter=separator or " ", skipinitialspace=True))
+    ]
 
 
 def is_number(cell: str) -> bool:

@@ -48,7 +48,10 @@ def read_mesh(path: Path) -> Mesh:
 def _instances(path: Path) -> list[tuple[_Part, Array]]:
     data = path.read_bytes()
     _check_promises(data)
-    loaded = gltf.load_glb(io.BytesIO(data))
+    try:
+        loaded = gltf.load_glb(io.BytesIO(data))
+    except ValueError as error:
+        raise ValueError(f"its data does not match its header: {error}") from error
     graph = SceneGraph(loaded["base_frame"])
     for edge in loaded["graph"]:
         graph.update(**edge)

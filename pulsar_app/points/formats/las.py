@@ -5,6 +5,7 @@ import math
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 import laspy
 import numpy as np
@@ -32,6 +33,9 @@ class _BoundedFile(io.FileIO):
     def read(self, size: int | None = -1) -> bytes:
         left = max(0, self.end - self.tell())
         return super().read(left if size is None or size < 0 else min(size, left))
+
+    def readinto(self, buffer: Any) -> int:
+        return super().readinto(memoryview(buffer)[: max(0, self.end - self.tell())]) or 0
 
     def unpack(self, layout: str, at: int) -> tuple[int, ...]:
         if not 0 <= at <= self.end - struct.calcsize(layout):

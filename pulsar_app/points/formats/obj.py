@@ -15,6 +15,8 @@ from pulsar_app.points.table import NORMAL, RGB, XYZ, Y_UP, Array, Table, split
 
 _INDEXED = {b"v": "vertex", b"vt": "texture coordinate", b"vn": "normal"}  # in the order of a corner's indices
 
+_Materials = dict[bytes, tuple[Array, Array | None]]
+
 
 class _Statements:
     """What follows each keyword in a file, and on which lines."""
@@ -53,7 +55,7 @@ def read_mesh(path: Path) -> Mesh:
         rows = (b" ".join([*row.split(), b"0"][:2]) for row in statements.text[b"vt"])
         mesh.uv = records.parse_rows(rows, "texture coordinates", 2)[faces.corners[places, 1]]
 
-    materials = {}
+    materials: _Materials = {}
     for name in statements.text[b"mtllib"]:
         if (library := _beside(path, name)).is_file():
             materials |= _materials(library, mesh.vertices.warnings)
@@ -123,11 +125,11 @@ def _faces(statements: _Statements) -> _Faces:
     return _Faces(sizes, indices)
 
 
-def _materials(library: Path, warnings: list[str]) -> dict[bytes, tuple[Array, Array | None]]:
+def _materials(library: Path, warnings: list[str]) -> _Materials:
     """The colour and texture of each material in an MTL file."""
     statements = _Statements(library)
     names = statements.text[b"newmtl"]
-    materials: dict[bytes, tuple[Array, Array | None]] = {}
+    materials: _Materials = {}
     for owner, text in zip(statements.latest(b"newmtl", before=b"Kd"), statements.text[b"Kd"], strict=True):
         if owner >= 0 and len(text.split()) == 3 and text[:1] not in b"sx":  # not "spectral" or "xyz"
             materials[names[owner]] = (records.parse_rows(iter([text]), "colours")[0], None)

@@ -8,7 +8,7 @@ import lzf
 import numpy as np
 
 from pulsar_app.points.formats import records
-from pulsar_app.points.table import RGB, XYZ, Array, Columns, Table, check_promise
+from pulsar_app.points.table import RGB, XYZ, Array, Columns, Table, check_promise, some_rows
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = ("F4", "F8", "I1", "I2", "I4", "I8", "U1", "U2", "U4", "U8")
@@ -22,7 +22,7 @@ _Fields = list[tuple[str, np.dtype]]
 
 
 def read(path: Path) -> Table:
-    with path.open("rb") as file:
+    with records.open_file(path) as file:
         header = _read_header(file)
         fields = _fields(header)
         height = _integer(header, "HEIGHT") if "HEIGHT" in header else 1
@@ -125,6 +125,6 @@ def _is_camera_frame(columns: Columns, organised: bool) -> bool:
     """Whether the points lie ahead of a depth camera at the origin. A spinning lidar's, organised too, do not."""
     if any(name not in columns or columns[name].ndim != 1 for name in XYZ):
         return False
-    x, y, z = (columns[name][:: len(columns[name]) // 4096 | 1] for name in XYZ)
+    x, y, z = (some_rows(columns[name]) for name in XYZ)
     outside = (np.abs(x) > 1.5 * z) | (np.abs(y) > 1.5 * z) | (z > _DEPTH_CAMERA_RANGE)
     return not (z < 0 if organised else outside).any()

@@ -49,7 +49,8 @@ def read(path: Path) -> Table:
 
 def read_mesh(path: Path) -> Mesh:
     table, faces = _read(path, with_faces=True)
-    return Mesh(table, triangulate_rows(faces.get("vertex_indices", faces.get("vertex_index", []))))
+    polygons: Any = next((faces[name] for name in ("vertex_indices", "vertex_index") if name in faces), [])
+    return Mesh(table, triangulate_rows(polygons))
 
 
 def write(path: Path, table: Table) -> None:
@@ -66,7 +67,7 @@ def write(path: Path, table: Table) -> None:
 def _read(path: Path, with_faces: bool) -> tuple[Table, _Values]:
     """Walks every element, so that a file that is cut short anywhere is refused."""
     faces: _Values = {}
-    with path.open("rb") as file:
+    with records.open_file(path) as file:
         is_text, elements, table = _read_header(file)
         for element in elements:
             if not element.types:
@@ -77,6 +78,8 @@ def _read(path: Path, with_faces: bool) -> tuple[Table, _Values]:
                 table.columns = {name: column for name, column in values.items() if name not in element.length_types}
             elif wanted:
                 faces = values
+        if (extra := records.bytes_left(file)) and file.read(1024).strip(b" \t\r\n\0\x1a"):
+            table.warnings.append(f"ignored {extra:,} bytes after the data that its header describes")
     return table, faces
 
 

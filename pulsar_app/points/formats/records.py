@@ -1,7 +1,7 @@
 """A text header and the fixed-size records after it, as PLY and PCD files have."""
 
+import io
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,8 +14,18 @@ _LONGEST_HEADER = 1 << 20
 _ROWS_PER_WRITE = 1 << 16
 
 
+def open_file(path: Path) -> BinaryIO:
+    """The file for reading. A text one whose lines end in CR alone is given LF instead."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if b"\n" not in start and b"ascii\r" in start.replace(b" 1.0", b""):
+        return io.BytesIO(path.read_bytes().replace(b"\r", b"\n"))
+    return path.open("rb")
+
+
 def bytes_left(file: BinaryIO) -> int:
-    return os.fstat(file.fileno()).st_size - file.tell()
+    here = file.tell()
+    return file.seek(0, io.SEEK_END) - file.seek(here)
 
 
 def header_lines(file: BinaryIO) -> Iterator[list[str]]:

@@ -1,11 +1,10 @@
 """Columns of numbers as text: XYZ, PTS, CSV and the like."""
 
 import collections
-import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -28,9 +27,9 @@ _LONGEST_LINE = 1 << 16
 _FIRST_LINES = 1000  # the points must start within these
 _SAMPLED_ROWS = 200
 _LINES_PER_BLOCK = 1 << 14
-_COMMENTS = ("#", "//", "%")
+_COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
 _COORDINATES = names.POSITIONS + names.DEGREES
-_SUMMARY = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.I)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.I)
 
 
 def read(path: Path) -> Table:
@@ -40,14 +39,13 @@ def read(path: Path) -> Table:
         rows = _Rows(first_lines)
         body = itertools.chain(first_lines[rows.start :], lines)
         blocks = iter(lambda: list(itertools.islice(body, _LINES_PER_BLOCK)), [])
-        matrix = np.concatenate(
-            [rows.parse(block, rows.start + at * _LINES_PER_BLOCK) for at, block in enumerate(blocks)]
-        )
-    if len(matrix) < rows.promised:
-        raise ValueError(
-            f"it is truncated: its count line promises {rows.promised:,} points, but it has {len(matrix):,}"
-        )
-    return _label(matrix, [rows.header[at] for at in rows.numeric] if rows.header else [], path.suffix.lower())
+        matrix = np.concatenate([rows.parse(block) for block in blocks])
+    if (count := len(matrix)) < rows.promised:
+        raise ValueError(f"it is truncated: its count line promises {rows.promised:,} points, but it has {count:,}")
+    header = [rows.header[at] for at in rows.numeric] if rows.header else []
+    if not names.find(header, _COORDINATES):
+        header = _guess_header(matrix, header, path.suffix.lower(), rows.warnings)
+    return Table(split(_distinct(header), matrix), warnings=rows.warnings)
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -60,10 +58,10 @@ def _lines(file: TextIO) -> Iterator[str]:
 
 
 class _Rows:
-    """The layout of a file's rows, learnt from its first lines."""
+    """Parses a file's rows, by the layout that its first lines show."""
 
     def __init__(self, lines: list[str]) -> None:
-        content = [line for line in lines if not _is_comment(line) and any(map(str.isdigit, line))][-_SAMPLED_ROWS:]
+        content = [line for line in lines if line.strip() and not _is_comment(line)][-_SAMPLED_ROWS:]
         separator = find_separator(content)
         sample = [cells for line in content if sum(map(is_number, cells := split_cells(line, separator))) >= 3]
         if not sample:
@@ -74,10 +72,17 @@ class _Rows:
         if len(self.numeric) < 3:
             raise ValueError(f"it has no three columns of numbers{_example(lines)}")
         self.dialect = Dialect(separator, find_decimal_mark(columns[at] for at in self.numeric))
-        self.start = next(at for at, line in enumerate(lines) if self._is_point(line))
+        self.start = next((at for at, line in enumerate(lines) if self._is_point(line)), 0)
+        self.lines_read = self.start
+        self.remark: tuple[int, str] | None = None  # the first line of words below the points
+        self.warnings: list[str] = []
         self.header = self._find_header(lines[: self.start])
-        counts = (_count(split_cells(line, separator)) for line in lines[: self.start])
-        self.promised = ([0, *(count for count in counts if count is not None)])[-1]
+        self.promised = 0
+        for number, line in enumerate(lines[: self.start], 1):
+            cells = split_cells(line, separator)
+            self.promised = _count(cells) or self.promised
+            if not _is_comment(line) and sum(map(is_number, cells)) >= len(self.numeric):
+                self.warnings.append(f"skipped line {number}, which is unlike the points: {line.strip()[:60]!r}")
 
         # Text is an error among coordinates, colours and normals, and a missing value elsewhere.
         self.essential = set(self.numeric)
@@ -87,34 +92,44 @@ class _Rows:
             self.essential |= {self.header.index(name) for name in coordinates}
             self.numeric = sorted({*self.numeric, *self.essential})
 
-    def parse(self, lines: list[str], lines_before: int) -> Array:
-        """The numeric columns of a block of lines: by numpy if all are regular, else one by one."""
-        if (plain := self.dialect.plain(lines)) is not None and any(map(str.strip, lines)):
-            text = {at: _text_cell for at in range(self.width) if at not in self.numeric}
-            delimiter = ";" if self.dialect.separator == ", " else self.dialect.separator
-            with contextlib.suppress(ValueError):
-                matrix = np.loadtxt(
-                    plain, delimiter=delimiter, comments=None, quotechar='"', converters=text or None, ndmin=2
-                )
-                if matrix.shape[1] == self.width:
-                    return matrix[:, self.numeric]
-        rows = (self._parse_line(line, number) for number, line in enumerate(lines, lines_before + 1))
+    def parse(self, lines: list[str]) -> Array:
+        """The numeric columns of the next lines: by numpy if all are regular, else one by one."""
+        numbered = enumerate(lines, self.lines_read + 1)
+        self.lines_read += len(lines)
+        if not self.remark and (matrix := self._parse_regular(lines)) is not None:
+            return matrix
+        rows = (self._parse_line(line, number) for number, line in numbered)
         return np.array([row for row in rows if row is not None]).reshape(-1, len(self.numeric))
+
+    def _parse_regular(self, lines: list[str]) -> Array | None:
+        if (plain := self.dialect.plain(lines)) is None or not any(map(str.strip, lines)):
+            return None
+        text: dict[int | str, Callable[[str], float]] = {
+            at: _text_cell for at in range(self.width) if at not in self.numeric
+        }
+        delimiter = ";" if self.dialect.separator == ", " else self.dialect.separator
+        try:
+            matrix = np.loadtxt(plain, delimiter=delimiter, comments=None, quotechar='"', converters=text, ndmin=2)
+        except ValueError:
+            return None
+        return matrix[:, self.numeric] if matrix.shape[1] == self.width else None
 
     def _parse_line(self, line: str, number: int) -> list[float] | None:
         cells = split_cells(line, self.dialect.separator)
         filled = [cell for cell in cells if cell]
-        if not filled or _is_comment(line) or _SUMMARY.match(filled[0]):
+        if not filled or _is_comment(line) or _SUMMARY.fullmatch(filled[0]) or cells == self.header:
             return None
-        if (count := _count(cells)) is not None and self.promised:  # a PTS file's next scan
+        if self.promised and (count := _count(cells)) is not None:  # a PTS file's next scan
             self.promised += count
             return None
-        if cells == self.header or (
-            not any(map(is_number, filled)) and not re.search(r"\d\W+\d", line) and not all(map(is_missing, filled))
-        ):
-            return None  # a repeated header, or a remark
+        if not self._is_point(line) and not is_number(filled[0]) and not is_missing(filled[0]):
+            self.remark = self.remark or (number, line.strip()[:60])
+            return None
+        if self.remark:
+            raise ValueError("line {} is among the points, but is not one: {!r}".format(*self.remark))
+        widest = max(self.width, len(self.header))
         ends_in_text = self.numeric[-1] < self.width - 1 and self.dialect.separator is None
-        if len(cells) <= self.numeric[-1] or (any(cells[self.width :]) and not ends_in_text):
+        if len(cells) <= self.numeric[-1] or (any(cells[widest:]) and not ends_in_text):
             cause = "it is truncated or damaged: " if len(cells) < self.width else ""
             raise ValueError(f"{cause}line {number} has {len(cells)} values, where the others have {self.width}")
         values = []
@@ -128,7 +143,8 @@ class _Rows:
         """Whether a line is meant as a point, even if it is damaged, and not as a title, header or count."""
         cells = split_cells(line, self.dialect.separator)
         filled = [cell for cell in cells if cell]
-        if _is_comment(line) or len(filled) < 2:
+        numbers_columns = cells == ["", *map(str, range(self.width - 1))]  # as pandas heads a bare array
+        if _is_comment(line) or len(filled) < 2 or numbers_columns:
             return False
         numbers = sum(at < len(cells) and is_number(cells[at]) for at in self.numeric)
         return all(map(is_number, filled)) or numbers >= len(self.numeric) - (len(cells) == self.width)
@@ -144,44 +160,47 @@ class _Rows:
                 while len(cells) > self.width and not cells[-1]:
                     cells.pop()
                 own = separator == self.dialect.separator and not _is_comment(line)
-                if names.find(cells, _COORDINATES):
-                    if self.numeric[-1] < len(cells) <= self.width or (separator and len(cells) > self.width):
+                if coordinates := names.find(cells, _COORDINATES):
+                    if max(map(cells.index, coordinates)) < self.width and self._fits(cells, separator):
                         return cells + [""] * (self.width - len(cells))
+                    mismatch = f"its header names {len(cells)} columns, but its rows have {self.width}"
                     if own and separator is not None:
-                        raise ValueError(f"its header names {len(cells)} columns, but its rows have {self.width}")
+                        raise ValueError(mismatch)
+                    if own:  # it may be a title, or have spaces within names
+                        self.warnings.append(f"{mismatch}, so it is ignored")
                 elif own and len(cells) == self.width and all(cells[1:]) and not any(map(is_number, cells)):
                     fallback = fallback or cells
         return fallback
 
+    def _fits(self, header: list[str], separator: str | None) -> bool:
+        """Rows may leave off empty cells at their end, but a space may as well lie within a name."""
+        return self.numeric[-1] < len(header) and (separator is not None or len(header) <= self.width)
 
-def _label(matrix: Array, header: list[str], suffix: str) -> Table:
-    table = Table({})
-    if not names.find(header, _COORDINATES):
-        if any(names.find(header, (axis,)) for axis in XYZ):
-            raise ValueError(f"it has no x, y and z; its columns of numbers are {', '.join(header)}")
-        numbered = int(_starts_with_point_numbers(matrix))
-        guessed = ["id"] * numbered + guess_names(matrix[:, numbered:], suffix)
-        if numbered or header:
-            taken = header[numbered : numbered + 3] or ["columns 2", "3", "4"]
-            table.warnings.append("took {}, {} and {} as x, y and z; a header can name others".format(*taken))
-        header = [
-            given if given and name not in (*XYZ, *RGB, *NORMAL) else name
-            for name, given in itertools.zip_longest(guessed, header)
-        ]
-    for at, name in enumerate(header):
-        if name in header[:at] and name in names.find(header, _COORDINATES):
+
+def _guess_header(matrix: Array, given: list[str], suffix: str, warnings: list[str]) -> list[str]:
+    """Names for a file that does not name its coordinates. Its own names stay on the other columns."""
+    if any(names.find(given, (axis,)) for axis in XYZ):
+        raise ValueError(f"it has no x, y and z; its columns of numbers are {', '.join(given)}")
+    first = int(_starts_with_point_numbers(matrix))
+    if first or given:
+        taken = given[first : first + 3] or ["columns 2", "3", "4"]
+        warnings.append("took {}, {} and {} as x, y and z; a header can name others".format(*taken))
+    guessed = ["id"] * first + guess_names(matrix[:, first:], suffix)
+    return [name if name in XYZ + RGB + NORMAL else own or name for name, own in itertools.zip_longest(guessed, given)]
+
+
+def _distinct(header: list[str]) -> list[str]:
+    for name in names.find(header, _COORDINATES):
+        if header.count(name) > 1:
             raise ValueError(f"its header names the column {name!r} twice")
-    unique = [
-        name if name and name not in header[:at] else f"{name or 'column'}_{at + 1}" for at, name in enumerate(header)
-    ]
-    table.columns = split(unique, matrix)
-    return table
+    first = {name: at for at, name in reversed(list(enumerate(header)))}
+    return [name if name and first[name] == at else f"{name or 'column'}_{at + 1}" for at, name in enumerate(header)]
 
 
 def _starts_with_point_numbers(matrix: Array) -> bool:
     """Surveyors' files count their points in a first column."""
     first = matrix[:_SAMPLED_ROWS]
-    if len(first) < 10 or first.shape[1] not in (4, 5, 7):
+    if len(first) < 5 or first.shape[1] not in (4, 5, 7):
         return False
     return bool((np.diff(first[:, 0]) == 1).all() and (first[:, 1:4] != first[:, 1:4].round()).any(axis=0).all())
 
@@ -194,7 +213,7 @@ def _is_numeric(column: list[str]) -> bool:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(_COMMENTS) and not line.startswith("#N/A")
+    return _COMMENT.match(line) is not None
 
 
 def _count(cells: list[str]) -> int | None:
@@ -203,7 +222,7 @@ def _count(cells: list[str]) -> int | None:
 
 
 def _text_cell(cell: str) -> float:
-    if cell.lstrip().startswith(_COMMENTS) or _SUMMARY.match(cell.strip()):
+    if _is_comment(cell) or _SUMMARY.fullmatch(cell.strip()):
         raise ValueError("this line needs a closer look")
     return 0.0
 
