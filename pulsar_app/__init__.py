@@ -7,6 +7,7 @@ from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame, Hits
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.points import PointCloud, load_points, save_points
+from pulsar_app.rendering import render
 
 __all__ = [
     "AlphaBlend",
@@ -20,6 +21,7 @@ __all__ = [
     "Spheres",
     "load_points",
     "reference",
+    "render",
     "save_points",
     "shading",
 ]

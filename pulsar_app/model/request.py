@@ -27,13 +27,19 @@ class Inputs(NamedTuple):
     intrinsics: Tensor  # [..., 4]
     background: Tensor | None  # [..., H or 1, W or 1, C]
 
-    def leading_shapes(self) -> list[tuple[int, ...]]:
-        ranks = (2, 1, 2, 1, 2, 1, 3)
-        return [() if tensor is None else tensor.shape[:-rank] for tensor, rank in zip(self, ranks, strict=True)]
-
     def batch_shape(self) -> tuple[int, ...]:
-        names = ("positions", "radii", "features", "opacities", "camera", "camera.intrinsics", "background")
-        return broadcast_shapes(**dict(zip(names, self.leading_shapes(), strict=True)))
+        return batch_shape([None if tensor is None else tensor.shape for tensor in self])
+
+
+INPUT_RANKS = (2, 1, 2, 1, 2, 1, 3)
+"""How many trailing dimensions of each input are its own."""
+
+
+def batch_shape(shapes: Sequence[Sequence[int] | None]) -> tuple[int, ...]:
+    """What the leading dimensions of inputs with these shapes broadcast to."""
+    names = ("positions", "radii", "features", "opacities", "camera", "camera.intrinsics", "background")
+    inputs = zip(names, shapes, INPUT_RANKS, strict=True)
+    return broadcast_shapes(**{name: shape[:-rank] for name, shape, rank in inputs if shape is not None})
 
 
 def checked_inputs(spheres: Any, camera: Any, blend: Any, background: Any, top_k: Any, dtype: torch.dtype) -> Inputs:

@@ -3,12 +3,14 @@
 #include "common/binding.h"
 
 namespace pulsar {
+void bind_render(nb::module_&);
 void bind_imaging(nb::module_&);
 void bind_shading(nb::module_&);
 }  // namespace pulsar
 
 NB_MODULE(_core, module) {
   using namespace pulsar;
+  bind_render(module);
   bind_imaging(module);
   bind_shading(module);
   module.attr("widest_isa") = int(widest_isa());

@@ -22,23 +22,25 @@ def operation(
     fake: Callable[..., Any],
     save: Callable[..., None] = _save_nothing,
     backward: Callable[..., Any] = _refuse_gradient,
+    schema: str | None = None,
 ) -> Callable[..., Any]:
     """Registers `run` as `torch.ops.pulsar_app.<name>` and returns the function to call, with positional arguments.
 
-    `run` is annotated, takes a tensor first and changes no argument; `fake` returns empty outputs of the same shapes.
+    `run` takes a tensor first, changes no argument, and is annotated unless `schema` is given; `fake` returns empty
+    outputs of the same shapes.
     `save` and `backward` are the `setup_context` and `backward` of `torch.library.register_autograd`. A backward
     kernel is an operation without them, which makes double backward raise.
 
     The dispatcher costs more than a small kernel does, so eager calls on plain tensors go around it.
     """
-    registered = torch.library.custom_op(f"pulsar_app::{name}", run, mutates_args=())
+    registered = torch.library.custom_op(f"pulsar_app::{name}", run, mutates_args=(), schema=schema)
     registered.register_fake(fake)
     registered.register_autograd(backward, setup_context=save)
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         output = run(*arguments)
         save(ctx, arguments, output)
-        return output
+        return tuple(output) if isinstance(output, list) else output
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     eager: Any = type(name, (torch.autograd.Function,), methods)

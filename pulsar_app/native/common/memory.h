@@ -1,0 +1,42 @@
+// Scratch memory. The core allocates none itself: it comes from torch, and is released when the call returns.
+#pragma once
+
+#include <cstddef>
+#include <tuple>
+
+#include "common/real.h"
+
+namespace pulsar {
+
+template <class T>
+struct Array {
+  int64_t count;
+};
+
+class Memory {
+ public:
+  // Uninitialised arrays from one allocation: auto [a, b] = memory.take(Array<float>{n}, Array<int>{m}).
+  template <class... T>
+  std::tuple<T*...> take(Array<T>... arrays) {
+    char* next = static_cast<char*>(allocate((padded_bytes(arrays) + ...)));
+    const auto carve = [&](int64_t bytes) { return (next += bytes) - bytes; };
+    return {reinterpret_cast<T*>(carve(padded_bytes(arrays)))...};
+  }
+
+  // The one array whose size only the core can know, and which Python gets back.
+  virtual uint32_t* result(int64_t count) = 0;
+
+ protected:
+  ~Memory() = default;
+  virtual void* allocate(int64_t bytes) = 0;
+
+ private:
+  static constexpr int64_t kAlignment = 256;  // enough for CUB and for any vector
+
+  template <class T>
+  static int64_t padded_bytes(Array<T> array) {
+    return ceil_div(array.count * int64_t(sizeof(T)), kAlignment) * kAlignment;
+  }
+};
+
+}  // namespace pulsar

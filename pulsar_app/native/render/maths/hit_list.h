@@ -1,0 +1,44 @@
+// One pixel's first hits, kept in order in the output itself.
+#pragma once
+
+#include "render/maths/blends.h"
+
+namespace pulsar {
+
+struct HitList {
+  int count = 0;
+  float farthest_front = -1;
+
+  template <class Blend>
+  PULSAR_FN void add(const Job& job, const HitLists& out, int64_t pixel, int view, uint32_t index, const Ball& ball,
+                     float weight, float depth) {
+    const float front = distance_to(job, {ball.x, ball.y, ball.z}) - Sphere::of(job, view, index).radius;
+    farthest_front = greater(farthest_front, front);
+
+    const int64_t first = pixel * out.top_k, end = first + out.top_k;
+    int64_t at = lesser(first + count++, end);
+    const auto put = [&](int64_t sphere, float its_weight, float its_depth) {
+      if (at < end) out.index[at] = sphere, out.weight[at] = its_weight, out.depth[at] = its_depth;
+    };
+    for (; Blend::kOrdersHitsByDepth && at > first; --at) {
+      if (make_claim(out.depth[at - 1], out.index[at - 1]) < make_claim(depth, index)) break;
+      put(out.index[at - 1], out.weight[at - 1], out.depth[at - 1]);
+    }
+    put(index, weight, depth);
+  }
+
+  PULSAR_FN void finish(const HitLists& out, int64_t pixel) const {
+    for (int64_t at = pixel * out.top_k + count; at < (pixel + 1) * out.top_k; ++at) {
+      out.index[at] = -1, out.weight[at] = 0, out.depth[at] = 0;
+    }
+    out.survey[2 * pixel] = count, out.survey[2 * pixel + 1] = farthest_front;
+  }
+
+  // The hits behind a sole winner have weight 0 and lie past the end of the pixel's trace.
+  template <class Blend>
+  static PULSAR_FN bool looks_past_trace(const HitLists& out) {
+    return Blend::kOneWinner && out.top_k > 1;
+  }
+};
+
+}  // namespace pulsar

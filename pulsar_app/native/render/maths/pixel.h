@@ -1,0 +1,68 @@
+// What the blends have in common: each gives a hit a weight, and a pixel is the weighted sum over the background.
+#pragma once
+
+#include "render/maths/crossing.h"
+
+namespace pulsar {
+
+// A pixel's running state. Each blend uses what it needs, and the compiler drops the rest.
+template <class R>
+struct BlendState {
+  R peak = 0.f, denominator = 1.f, transmittance = 1.f;
+};
+
+// A hit enters each of a pixel's sums as sum * keep + weight * value.
+template <class R>
+struct Step {
+  R keep, weight;
+};
+
+// All that a sphere's gradient needs to know about the rest of the pixel.
+template <class R>
+struct Link {
+  R weight;  // the hit's final one
+  R slope;   // the loss's gradient by the blend's own measure of the hit
+};
+
+// A pixel covered less than this has no depth: dividing by its alpha could overflow.
+constexpr float kLeastAlpha = 1e-20f;
+
+// Turns the sums of weights and of weighted depths into alpha and depth. Returns the share left to the background.
+PULSAR_FN float finish_pixel(const Picture& out, int64_t pixel, bool store, float weights, float depths, Trace trace) {
+  const float share = lesser(weights / trace.denominator, 1.f), alpha = share <= kLeastAlpha ? 0 : share;
+  if (store) {
+    out.alpha[pixel] = alpha;
+    out.depth[pixel] = alpha == 0 ? 0 : depths / weights;
+    if (out.traces) out.traces[pixel] = trace;
+  }
+  return 1 - alpha;
+}
+
+// The loss's gradient by a hit's weight is value(): linear in the channels, so they may be taken in parts.
+template <class R>
+struct PixelGradient {
+  R of_weight = 0.f;     // the part that is the same for every hit
+  R of_hit_depth = 0.f;  // for a hit of weight 1
+  R depth = 0.f;
+  R total = 0.f;  // of weight * value over the pixel's hits
+
+  // `colour` is the upstream gradient of the image times the hit's features.
+  PULSAR_FN R value(R colour, R hit_depth) const {
+    return mul_add(of_hit_depth, hit_depth - depth, colour + of_weight);
+  }
+};
+
+// The part that comes from alpha and depth.
+PULSAR_FN PixelGradient<float> coverage_gradient(const Picture& picture, const Upstream& upstream, int64_t pixel) {
+  if (!upstream.alpha && !upstream.depth) return {};
+  const float alpha = picture.alpha[pixel], of_alpha = upstream.alpha ? upstream.alpha[pixel] : 0;
+  const float of_hit_depth = upstream.depth && alpha > 0 ? upstream.depth[pixel] / alpha : 0;
+  return {of_alpha, of_hit_depth, picture.depth[pixel], of_alpha * alpha};
+}
+
+PULSAR_FN void add_channel_gradient(PixelGradient<float>& pixel, float upstream, float image, float background) {
+  pixel.of_weight -= upstream * background;
+  pixel.total = mul_add(upstream, image - background, pixel.total);
+}
+
+}  // namespace pulsar

@@ -1,0 +1,156 @@
+"""The renderer's three torch operations: forward, backward and hits.
+
+Each takes the tensors of `Inputs` and then the fields of `Settings`. The forward pass can keep its sorted lists for the
+other two. Their size depends on the data, so a compiled graph leaves them empty and they are made again.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pulsar_app import native
+from pulsar_app.model.request import Inputs
+from pulsar_app.native.operation import operation
+from pulsar_app.rendering.layout import Layout, layout_of
+
+
+class Settings(NamedTuple):
+    height: int
+    width: int
+    projection: int  # perspective, radial, orthographic
+    blend: int  # softmax, alpha, nearest
+    numbers: Sequence[float]  # near, far, gamma, tolerance, the background's depth
+
+
+_INPUTS = "Tensor positions, Tensor radii, Tensor features, Tensor? opacities, Tensor pose, Tensor intrinsics, Tensor? background"
+_REQUEST = f"{_INPUTS}, SymInt height, SymInt width, int projection, int blend, float[] numbers"
+_KEPT = "Tensor traces, Tensor footprints, Tensor lists"
+_INPUT_COUNT = len(Inputs._fields)
+_REQUEST_LENGTH = _INPUT_COUNT + len(Settings._fields)
+_FEATURES, _BACKGROUND = Inputs._fields.index("features"), Inputs._fields.index("background")
+
+
+class _Call:
+    """One call of the core on a request."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        inputs = [None if tensor is None else tensor.contiguous() for tensor in arguments[:_INPUT_COUNT]]
+        height, width, projection, blend, numbers = arguments[_INPUT_COUNT:_REQUEST_LENGTH]
+        self.layout: Layout = layout_of(tuple([None if t is None else t.shape for t in inputs]), height, width)
+        for number, shape in self.layout.expansions:
+            inputs[number] = arguments[number].expand(shape).contiguous()
+        self.inputs: list[Any] = inputs  # the job only points at them
+        self.device = arguments[0].device
+        self.pixels = (*self.layout.batch, height, width)
+        self.job = native.core.RenderJob(*inputs, self.layout.sizes, self.layout.rows, projection, blend, numbers)
+
+    def floats(self, *shape: int) -> Tensor:
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def bytes(self, count: int) -> Tensor:
+        return torch.empty(count, dtype=torch.uint8, device=self.device)
+
+    def run(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        return method(native.placement(self.inputs[0]), self.bytes, *arguments) if self.layout.sizes[0] else None
+
+
+def _forward(*arguments: Any) -> tuple[Tensor, ...]:
+    call = _Call(arguments)
+    keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
+    views, spheres, channels = call.layout.sizes[:3]
+    picture = call.floats(*call.pixels, channels), call.floats(*call.pixels), call.floats(*call.pixels)
+    traces = call.floats(*call.pixels, 3 if keep_traces else 0)
+    footprints = call.bytes(views * spheres * native.core.footprint_bytes if keep_lists else 0)
+    lists = call.run(call.job.forward, *picture, traces, footprints)
+    return *picture, traces, footprints, lists if keep_lists and lists is not None else call.bytes(0)
+
+
+def _fake_pixels(arguments: Sequence[Any]) -> tuple[int, ...]:
+    return *Inputs(*arguments[:_INPUT_COUNT]).batch_shape(), *arguments[_INPUT_COUNT : _INPUT_COUNT + 2]
+
+
+def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
+    pixels, features = _fake_pixels(arguments), arguments[_FEATURES]
+    keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
+    shapes = (*pixels, features.shape[-1]), pixels, pixels, (*pixels, 3 if keep_traces else 0)
+    kept_bytes = [torch.library.get_ctx().new_dynamic_size() if keep_lists else 0 for _ in range(2)]
+    return *map(features.new_empty, shapes), *(features.new_empty(count, dtype=torch.uint8) for count in kept_bytes)
+
+
+def _backward(*arguments: Any) -> list[Tensor]:
+    """The gradients of the wanted inputs, the background apart."""
+    call = _Call(arguments)
+    *outputs, of_image, of_alpha, of_depth, wanted = arguments[_REQUEST_LENGTH:]
+    batch, spheres = call.layout.batch, call.layout.sizes[1]
+    per_sphere = (*batch, spheres)
+    shapes = (*per_sphere, 3), per_sphere, call.inputs[_FEATURES].shape, per_sphere, (*batch, 4, 4), (*batch, 4)
+    gradients = [call.floats(*shape) if want else None for shape, want in zip(shapes, wanted, strict=True)]
+    if (of_features := gradients[_FEATURES]) is not None and 0 in batch:
+        of_features.zero_()
+    upstream = [None if gradient is None else gradient.contiguous() for gradient in (of_image, of_alpha, of_depth)]
+    call.run(call.job.backward, *outputs, upstream, gradients, torch.are_deterministic_algorithms_enabled())
+    pairs = zip(gradients, arguments, strict=False)
+    return [g if g.shape == t.shape else g.sum_to_size(t.shape) for g, t in pairs if g is not None]
+
+
+def _fake_backward(*arguments: Any) -> list[Tensor]:
+    return [tensor.new_empty(tensor.shape) for tensor, want in zip(arguments, arguments[-1], strict=False) if want]
+
+
+def _hits(*arguments: Any) -> tuple[Tensor, ...]:
+    call = _Call(arguments)
+    hits = _empty_hits(arguments[0], call.pixels, arguments[-1])
+    call.run(call.job.hits, *arguments[_REQUEST_LENGTH:], *hits)
+    return hits
+
+
+def _empty_hits(like: Tensor, pixels: Sequence[int], top_k: int) -> tuple[Tensor, ...]:
+    """Index, weight and depth; then each pixel's number of hits and the largest front among them."""
+    shape = (*pixels, top_k)
+    return like.new_empty(shape, dtype=torch.int64), *map(like.new_empty, (shape, shape, (*pixels, 2)))
+
+
+def _fake_hits(*arguments: Any) -> tuple[Tensor, ...]:
+    return _empty_hits(arguments[0], _fake_pixels(arguments), arguments[-1])
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    if not inputs[_REQUEST_LENGTH]:
+        raise ValueError("a render that needs gradients must keep its traces")
+    ctx.save_for_backward(*inputs[:_INPUT_COUNT], *output)
+    ctx.settings = inputs[_INPUT_COUNT:_REQUEST_LENGTH]
+    ctx.mark_non_differentiable(output[3])
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, of_image: Tensor | None, of_alpha: Any, of_depth: Any, *_: Any) -> tuple[Any, ...]:
+    saved, needs = ctx.saved_tensors, ctx.needs_input_grad
+    inputs, outputs, wanted = saved[:_INPUT_COUNT], saved[_INPUT_COUNT:], needs[:_BACKGROUND]
+    computed = backward(*inputs, *ctx.settings, *outputs, of_image, of_alpha, of_depth, wanted) if any(wanted) else ()
+    remaining = iter(computed)
+    gradients = [next(remaining) if want else None for want in wanted] + [None] * (len(needs) - len(wanted))
+    if needs[_BACKGROUND] and of_image is not None:
+        gradients[_BACKGROUND] = (of_image * (1 - outputs[1][..., None])).sum_to_size(inputs[_BACKGROUND].shape)
+    return tuple(gradients)
+
+
+forward = operation(
+    "render",
+    _forward,
+    _fake_forward,
+    _save,
+    _differentiate,
+    schema=f"({_REQUEST}, bool keep_traces, bool keep_lists) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+)
+backward = operation(
+    "render_backward",
+    _backward,
+    _fake_backward,
+    schema=f"({_REQUEST}, Tensor image, Tensor alpha, Tensor depth, {_KEPT}, "
+    "Tensor? of_image, Tensor? of_alpha, Tensor? of_depth, bool[] wanted) -> Tensor[]",
+)
+hits = operation(
+    "render_hits", _hits, _fake_hits, schema=f"({_REQUEST}, {_KEPT}, int top_k) -> (Tensor, Tensor, Tensor, Tensor)"
+)
