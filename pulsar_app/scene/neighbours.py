@@ -14,7 +14,7 @@ EXACT_LIMIT = 250_000  # larger clouds look for neighbours along a space-filling
 _ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 _ENTRIES = (0, 3, 4, 3, 1, 5, 4, 5, 2)
 
-_COVER = 0.55  # of the distance to the last neighbour: closes the gaps in a surface
+COVER = 0.55  # of the distance to the last neighbour: closes the gaps in a surface
 _WINDOW = 48
 _WINDOW_EXCESS = 1.1  # a window misses some true neighbours, so its last one is about this much too far
 _SAMPLE = 100_000
@@ -38,7 +38,7 @@ def covering_radii(found: Neighbourhoods) -> Tensor:
     if len(sample) == 0:
         return found.reach.new_ones(len(found.owner))
     low, middle, high = sample.quantile(sample.new_tensor([0.02, 0.5, 0.95])).tolist()
-    return (_COVER * found.reach.clamp(low, max(3 * middle, high)))[found.owner]
+    return (COVER * found.reach.clamp(low, max(3 * middle, high)))[found.owner]
 
 
 def normal_axes(found: Neighbourhoods) -> Tensor:

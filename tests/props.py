@@ -1,0 +1,32 @@
+"""Small synthetic clouds whose right answers are known."""
+
+import math
+
+import torch
+
+import pulsar_app as pa
+
+
+def ball(count=1500, device="cpu", *, normals=True):
+    """Points spread evenly over the unit sphere."""
+    steps = torch.arange(count, dtype=torch.float64) + 0.5
+    y, angle = 1 - 2 * steps / count, steps * math.pi * (3 - math.sqrt(5))
+    ring = (1 - y * y).sqrt()
+    positions = torch.stack([ring * angle.cos(), y, ring * angle.sin()], 1).float().to(device)
+    return pa.PointCloud(positions, normals=positions.clone() if normals else None)
+
+
+def floor(side=50, device="cpu", *, half_width=1.0):
+    """A square grid at y = 0 that faces up."""
+    steps = torch.linspace(-half_width, half_width, side, device=device)
+    positions = torch.cartesian_prod(steps, steps.new_zeros(1), steps)
+    return pa.PointCloud(positions, normals=positions.new_tensor([0, 1, 0]).repeat(len(positions), 1))
+
+
+def one_sphere(device="cpu", centre=(0.0, 0.0, 0.0), radius=1.0, **material):
+    cloud = pa.PointCloud(torch.tensor([centre], device=device))
+    return pa.SceneObject(cloud, radius, pa.Material(**material))
+
+
+def camera(eye=(0, 0, 4), size=33, **options):
+    return pa.Camera.look_at(eye, (0, 0, 0), width=size, height=size, near=0.5, far=10, **options)

@@ -1,0 +1,97 @@
+import warnings
+
+import pytest
+import torch
+from props import ball, camera, floor
+
+import pulsar_app as pa
+from pulsar_app.scene import neighbours, views
+
+
+@pytest.fixture(params=["tree", "curve"])
+def search(request, monkeypatch):
+    if request.param == "curve":
+        monkeypatch.setattr(neighbours, "EXACT_LIMIT", 100)
+
+
+def random_ball(count, device):
+    return torch.nn.functional.normalize(torch.randn(count, 3)).to(device)
+
+
+def test_radii_follow_the_density(device, search):
+    positions = torch.cat([random_ball(20_000, device), 5 + random_ball(5000, device)])
+    radii = neighbours.covering_radii(neighbours.find_neighbourhoods(positions))
+    # On a sphere of n random points, the 16th neighbour is sqrt(64 / n) away.
+    for part, count in zip(radii.split(20_000), (20_000, 5000), strict=True):
+        assert float(part.median()) == pytest.approx(neighbours.COVER * (64 / count) ** 0.5, rel=0.08)
+
+
+def test_estimated_normals_are_the_surface_s(device, search):
+    positions = random_ball(20_000, device)
+    matrices = neighbours.unpacked(neighbours.normal_axes(neighbours.find_neighbourhoods(positions)).T)
+    squared_cosines = torch.einsum("ni,ijn,nj->n", positions, matrices, positions)
+    assert squared_cosines.quantile(0.02) > 0.99
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_automatic_radii_close_a_surface(device, copies):
+    cloud = floor(30, device)
+    scene = pa.Scene([pa.SceneObject(pa.PointCloud(cloud.positions.repeat(copies, 1)))], [])
+    assert scene.render(camera((0, 2, 0), 96)).alpha.min() == 1
+
+
+@pytest.mark.parametrize("positions", [torch.zeros(1, 3), torch.ones(500, 3), torch.arange(500.0)[:, None].repeat(1, 3)])
+def test_degenerate_clouds_are_shown(positions):
+    scene = pa.Scene([pa.SceneObject(pa.PointCloud(positions))])
+    frame = scene.render(scene.framing(32, 24))
+    assert frame.image.isfinite().all() and frame.alpha.any()
+
+
+@pytest.mark.parametrize("size", [(64, 24), (24, 64)])
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
+def test_framing_fills_the_picture_whatever_the_strays(device, size, scale):
+    positions = torch.cat([ball(device=device).positions, 500 * torch.randn(20, 3, device=device)]) * scale
+    scene = pa.Scene([pa.SceneObject(pa.PointCloud(positions + 3 * scale))], [])
+    view = scene.framing(*size)
+    pixels = view.project(positions[:1500] + 3 * scale)[:, :2].cpu() / torch.tensor(size)
+    assert pixels.min() > 0.02 and pixels.max() < 0.98
+    assert (pixels.amax(0) - pixels.amin(0)).max() > 0.7
+    assert scene.render(view).alpha[size[1] // 2, size[0] // 2] == 1
+
+
+def test_a_small_object_beside_a_large_one_is_framed():
+    small = pa.SceneObject(pa.PointCloud(torch.tensor([[30.0, 0, 0]])), 1.0)
+    view = pa.Scene([pa.SceneObject(ball()), small]).framing(100, 100)
+    assert 0 < view.project(small.cloud.positions)[0, 0] < 100
+
+
+@pytest.mark.parametrize(
+    ("stretch", "shift", "up"),
+    [
+        ((1, 1, 1), (0, 0, 0), views.Y_UP),
+        ((50, 50, 2), (0, 0, 300), views.Z_UP),  # land
+        ((1, 1, 3), (0, 0, 3), views.Z_UP),  # standing on z = 0
+        ((0.3, 0.3, 0.3), (0, 0, 1.5), views.Y_DOWN),  # in front of a depth camera
+    ],
+)
+def test_up_is_guessed_from_the_shape(stretch, shift, up):
+    cloud = pa.PointCloud(ball().positions * torch.tensor(stretch) + torch.tensor(shift))
+    assert pa.Scene([pa.SceneObject(cloud)]).up == up
+    cloud.up = (1.0, 0.0, 0.0)
+    assert pa.Scene([pa.SceneObject(cloud)]).up == cloud.up
+
+
+def test_a_mesh_opens_as_a_surface(tmp_path):
+    (tmp_path / "triangle.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    cloud = pa.load_scene(tmp_path / "triangle.obj").objects[0].cloud
+    assert len(cloud) > 10_000 and cloud.normals is not None
+
+
+def test_every_real_file_opens_to_a_picture(real_data, monkeypatch):
+    monkeypatch.setattr("pulsar_app.scene.opening._MESH_SAMPLES", 5000)
+    for file in sorted(set((real_data / "points").iterdir()) - {real_data / "points" / "expected.tsv"}):
+        with warnings.catch_warnings(action="ignore"):
+            scene = pa.load_scene(file)
+        frame = scene._draft(scene.framing(96, 72))
+        assert frame.image.isfinite().all(), file.name
+        assert frame.image.min() < 0.99 and frame.alpha.mean() < 0.8, file.name
