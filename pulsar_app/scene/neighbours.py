@@ -16,7 +16,7 @@ _ENTRIES = (0, 3, 4, 3, 1, 5, 4, 5, 2)
 
 COVER = 0.55  # of the distance to the last neighbour: closes the gaps in a surface
 _WINDOW = 48
-_WINDOW_EXCESS = 1.1  # a window misses some true neighbours, so its last one is about this much too far
+_WINDOW_EXCESS = 1.2  # a window misses some true neighbours, so its last one is about this much too far
 _SAMPLE = 100_000
 
 
@@ -150,4 +150,4 @@ def _morton_codes(positions: Tensor) -> Tensor:
 
 def _chunk_rows(positions: Tensor) -> int:
     """Few enough for a CPU's cache, or enough to fill a GPU."""
-    return 2**17 if positions.is_cpu else 2**24
+    return 2**19 if positions.is_cpu else 2**24
