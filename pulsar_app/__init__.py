@@ -8,20 +8,34 @@ from pulsar_app.model.frame import Frame, Hits
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.points import PointCloud, load_points, save_points
 from pulsar_app.rendering import render
+from pulsar_app.scene import ColorBy, Material, Scene, SceneObject, load_scene, save_scene
+from pulsar_app.shading.lights import AmbientLight, DirectionalLight, EnvironmentLight, PointLight
+from pulsar_app.shading.panoramas import load_environment
 
 __all__ = [
     "AlphaBlend",
+    "AmbientLight",
     "Camera",
+    "ColorBy",
+    "DirectionalLight",
+    "EnvironmentLight",
     "FileFormatError",
     "Frame",
     "Hits",
+    "Material",
     "NearestBlend",
     "PointCloud",
+    "PointLight",
+    "Scene",
+    "SceneObject",
     "SoftmaxBlend",
     "Spheres",
+    "load_environment",
     "load_points",
+    "load_scene",
     "reference",
     "render",
     "save_points",
+    "save_scene",
     "shading",
 ]

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from pulsar_app.model.camera import MAX_IMAGE_SIDE
 from pulsar_app.points.sampling import MOST_SAMPLES
@@ -18,7 +18,8 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e15)]
 Intensity = Annotated[float, Field(ge=0, le=1e30)]
 Strength = Annotated[float, Field(ge=0, le=100)]
-Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE)]
+Whole = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
+Side = Annotated[int, Field(ge=1, le=MAX_IMAGE_SIDE), Whole]
 Vector = Annotated[list[Number], Field(min_length=3, max_length=3)]
 Color = Annotated[list[Fraction], Field(min_length=3, max_length=3)]
 Row = Annotated[list[Number], Field(min_length=4, max_length=4)]
@@ -72,7 +73,7 @@ class Object(Entry):
     name: str = ""
     points: str | None = None
     """A point or mesh file, relative to the scene file."""
-    samples: Annotated[int, Field(ge=1, le=MOST_SAMPLES)] | None = None
+    samples: Annotated[int, Field(ge=1, le=MOST_SAMPLES), Whole] | None = None
     """Spread this many points over the mesh, in place of its vertices."""
     spheres: Spheres | None = None
     radius: Positive | Literal["auto", "stored", "spacing"] = "auto"
@@ -205,7 +206,7 @@ class Scene(Entry):
     eye_dome: Strength | None = None
     ground: bool = False
     """Show shadows on a floor under the objects."""
-    antialias: Annotated[int, Field(ge=1, le=MAX_ANTIALIAS)] | None = None
+    antialias: Annotated[int, Field(ge=1, le=MAX_ANTIALIAS), Whole] | None = None
     """Samples along each side of a pixel."""
     cameras: Annotated[list[Camera], Field(max_length=MAX_CAMERAS)] = []
     """Further views, for pulsar-render --camera N."""

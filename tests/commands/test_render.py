@@ -68,7 +68,11 @@ def test_an_environment_replaces_the_lights(scene):
 
 
 def test_a_saved_camera_gives_a_fit_s_own_picture(scene, device):
-    values = {"radii": 0.1 + torch.rand(200) / 5, "opacities": torch.rand(200), "harmonics": torch.randn(200, 16, 3) / 4}
+    values = {
+        "radii": 0.1 + torch.rand(200) / 5,
+        "opacities": torch.rand(200),
+        "harmonics": torch.randn(200, 16, 3) / 4,
+    }
     cloud, view = pa.PointCloud(torch.randn(200, 3) / 2, **values).to(device), camera((3, 1, 2)).to(device)
     fitted = pa.Scene([pa.SceneObject(cloud)], blend=pa.AlphaBlend(), background=(0, 0, 0), cameras=[camera(), view])
     pa.save_scene("fit.json", fitted)
@@ -82,7 +86,9 @@ def test_a_saved_camera_gives_a_fit_s_own_picture(scene, device):
 def test_a_turntable_goes_round_with_everything_in_view(scene, suffix, capsys):
     if suffix == ".mp4":
         pytest.importorskip("imageio_ffmpeg")
-    pa.save_points("pair.ply", pa.PointCloud(torch.tensor([[-1.0, -1, -1], [1, 0, 1]]), torch.eye(3)[:2], radii=torch.ones(2)))
+    pa.save_points(
+        "pair.ply", pa.PointCloud(torch.tensor([[-1.0, -1, -1], [1, 0, 1]]), torch.eye(3)[:2], radii=torch.ones(2))
+    )
     run("pair.ply", "-o", f"out{suffix}", "--turntable", "4", "--size", "65x49")
     frames = np.stack(list(imageio.imiter(f"out{suffix}")))[:, :49, :65, :3].astype(int)
     assert len(frames) == 4 and "4/4" in capsys.readouterr().err

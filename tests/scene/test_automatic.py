@@ -40,7 +40,9 @@ def test_automatic_radii_close_a_surface(device, copies):
     assert scene.render(camera((0, 2, 0), 96)).alpha.min() == 1
 
 
-@pytest.mark.parametrize("positions", [torch.zeros(1, 3), torch.ones(500, 3), torch.arange(500.0)[:, None].repeat(1, 3)])
+@pytest.mark.parametrize(
+    "positions", [torch.zeros(1, 3), torch.ones(500, 3), torch.arange(500.0)[:, None].repeat(1, 3)]
+)
 def test_degenerate_clouds_are_shown(positions):
     scene = pa.Scene([pa.SceneObject(pa.PointCloud(positions))])
     frame = scene.render(scene.framing(32, 24))

@@ -17,7 +17,9 @@ def make_scene(device):
     cloud.colors = torch.rand_like(cloud.positions)
     objects = [pa.SceneObject(cloud, rotation=[0, 10, 0]), one_sphere(device, (1.3, 0, 0), 0.3)]
     panorama = torch.rand(4, 8, 3, device=device)
-    return pa.Scene(objects, [pa.DirectionalLight([-1, -1, 0], softness=0.05), pa.EnvironmentLight(panorama)], ground=True)
+    return pa.Scene(
+        objects, [pa.DirectionalLight([-1, -1, 0], softness=0.05), pa.EnvironmentLight(panorama)], ground=True
+    )
 
 
 class Watch(TorchDispatchMode):

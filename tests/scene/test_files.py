@@ -40,7 +40,12 @@ def test_a_version_1_file_opens():
     assert (shell.name, len(shell.cloud), shell.material.roughness) == ("shell", 300, "roughness")
     assert shell.material.color == pa.ColorBy("height", "magma", (-1, 1))
     assert (bead.name, bead.radius, bead.translation, bead.material.metallic) == ("perle é", 0.4, (1.5, 0, 0), 1)
-    assert [type(light) for light in scene.lights] == [pa.DirectionalLight, pa.PointLight, pa.AmbientLight, pa.EnvironmentLight]
+    assert [type(light) for light in scene.lights] == [
+        pa.DirectionalLight,
+        pa.PointLight,
+        pa.AmbientLight,
+        pa.EnvironmentLight,
+    ]
     assert scene.lights[3].image.shape == (2, 4, 3)
     assert (scene.blend, scene.exposure, scene.ground) == (pa.SoftmaxBlend(0.002), 0.5, True)
     assert_close(scene.camera.eye, torch.tensor([0.0, 1, 5]))
@@ -59,7 +64,10 @@ def test_the_shipped_json_schema_is_current():
     shipped, current = json.loads((ROOT / "scenes/scene.schema.json").read_text()), json.loads(schema.json_schema())
     assert shipped["properties"].keys() == current["properties"].keys()
     for name, entry in current["$defs"].items():
-        defaults = [{key: value.get("default") for key, value in e["properties"].items()} for e in (entry, shipped["$defs"][name])]
+        defaults = [
+            {key: value.get("default") for key, value in e["properties"].items()}
+            for e in (entry, shipped["$defs"][name])
+        ]
         assert defaults[0] == defaults[1], "run: python -m pulsar_app.scene.schema > scenes/scene.schema.json"
 
 
@@ -85,7 +93,9 @@ def test_saving_decides_every_default(tmp_path):
 
 
 def test_saved_cameras_come_back_to_the_bit(tmp_path):
-    view = pa.Camera(camera((1.1, 2.3, 3.7)).world_to_camera, 50 * torch.rand(4), 31, 17, near=0.3, far=9.1, radial=True)
+    view = pa.Camera(
+        camera((1.1, 2.3, 3.7)).world_to_camera, 50 * torch.rand(4), 31, 17, near=0.3, far=9.1, radial=True
+    )
     scene = reloaded(pa.Scene([one_sphere()], camera=view, cameras=[view]), tmp_path / "a.json")
     for copy in (scene.camera, scene.cameras[0]):
         assert torch.equal(copy.world_to_camera, view.world_to_camera) and torch.equal(copy.intrinsics, view.intrinsics)
@@ -154,10 +164,16 @@ def test_a_file_written_on_windows_opens(tmp_path, encoding):
         ({"version": 2, "things": []}, "has version 2, and this pulsar_app reads up to 1"),
         ({"object": []}, "object: unknown key"),
         ({"objects": [DOT, DOT | {"material": {"roughnes": 1}}]}, "objects[1].material.roughnes: unknown key"),
-        ({"objects": [DOT | {"material": {"color": [255, 0, 0]}}]}, "material.color[0]: expected less than or equal to 1"),
+        (
+            {"objects": [DOT | {"material": {"color": [255, 0, 0]}}]},
+            "material.color[0]: expected less than or equal to 1",
+        ),
         ({"objects": [DOT | {"material": {"color": [1, 0]}}]}, "material.color: expected at least 3 entries"),
         ({"objects": [DOT | {"material": {"color": "red"}}]}, 'color: expected a list or an object, got "red"'),
-        ({"objects": [DOT | {"material": {"color": {"attribute": "x1"}}}]}, "objects[0].material.color: the cloud has no"),
+        (
+            {"objects": [DOT | {"material": {"color": {"attribute": "x1"}}}]},
+            "objects[0].material.color: the cloud has no",
+        ),
         ({"objects": [DOT | {"material": {"color": {"colormap": "no"}}}]}, "objects[0].material.color: colormap must"),
         ({"objects": [DOT | {"radius": -1}]}, "objects[0].radius: expected greater than 0, got -1"),
         ({"objects": [DOT | {"radius": "big"}]}, "objects[0].radius: expected a number or 'auto'"),

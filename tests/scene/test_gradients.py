@@ -54,7 +54,9 @@ def test_gradients_reach_each_point_and_stay_finite_with_every_effect(device, ou
     cloud.colors = torch.rand_like(cloud.positions)
     roughness, radii = torch.rand(500, device=device), torch.full((500,), 0.2, device=device)
     rotation, turn = torch.zeros(3), torch.tensor(10.0)
-    leaves = [x.requires_grad_() for x in (cloud.positions, cloud.normals, cloud.colors, roughness, radii, rotation, turn)]
+    leaves = [
+        x.requires_grad_() for x in (cloud.positions, cloud.normals, cloud.colors, roughness, radii, rotation, turn)
+    ]
     item = pa.SceneObject(cloud, radii, pa.Material(roughness=roughness), rotation=rotation)
     lights = [pa.DirectionalLight((0, -1, -1)), pa.PointLight((0, 0, 0)), pa.EnvironmentLight(rotation=turn)]
     scene = pa.Scene([item], lights, ground=True, eye_dome=1)

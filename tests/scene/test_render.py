@@ -129,7 +129,9 @@ def test_a_pickled_scene_gives_the_same_picture(device):
 
 def test_devices_agree(device):
     lights = [pa.DirectionalLight((1, -2, -1)), pa.PointLight((0, 2, 2)), pa.EnvironmentLight(), pa.AmbientLight()]
-    scene = pa.Scene([pa.SceneObject(ball(normals=False)), one_sphere(centre=(1.4, 0, 0), radius=0.3)], lights, ground=True)
+    scene = pa.Scene(
+        [pa.SceneObject(ball(normals=False)), one_sphere(centre=(1.4, 0, 0), radius=0.3)], lights, ground=True
+    )
     moved = scene.to(device)
     assert moved.device.type == device.type and scene.device.type == "cpu"
     view = camera((0, 2, 4), 64)
@@ -148,7 +150,11 @@ def test_devices_agree(device):
         (lambda: pa.DirectionalLight((0, 0, 0)), ValueError, "direction must be a direction"),
         (lambda: pa.Scene([ball()]), TypeError, r"objects\[0\] must be SceneObject"),
         (lambda: pa.Scene([]).render(output="depth"), ValueError, "output must be one of"),
-        (lambda: pa.Scene([pa.SceneObject(ball(), torch.ones(7))]), ValueError, "radius must have a row for each of 1500"),
+        (
+            lambda: pa.Scene([pa.SceneObject(ball(), torch.ones(7))]),
+            ValueError,
+            "radius must have a row for each of 1500",
+        ),
         (lambda: pa.Scene([one_sphere(roughness="grit")]).render(), ValueError, "no attribute 'grit'"),
     ],
 )

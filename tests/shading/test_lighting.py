@@ -51,7 +51,9 @@ def test_an_even_panorama_is_ambient_light(device):
     assert_close(a, b, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("up", "middle", "right"), [((0, 1, 0), (0, 0, -1), (1, 0, 0)), ((0, 0, 1), (0, 1, 0), (1, 0, 0))])
+@pytest.mark.parametrize(
+    ("up", "middle", "right"), [((0, 1, 0), (0, 0, -1), (1, 0, 0)), ((0, 0, 1), (0, 1, 0), (1, 0, 0))]
+)
 def test_a_panorama_stands_upright_and_turns(device, up, middle, right):
     image = torch.zeros(32, 64, 3)
     image[12:20, 28:36, 0] = image[12:20, 44:52, 1] = image[:4, :, 2] = 1
@@ -123,7 +125,9 @@ def test_eye_dome_darkens_behind_a_step(device):
 @pytest.fixture(params=["sky.hdr", "ciel é.exr"])
 def panorama_file(request, tmp_path):
     path = tmp_path / request.param
-    pixels = np.broadcast_to(np.float32([8, 2, 0.5]), (16, 32, 3)) * np.float32(2) ** np.arange(16, dtype="f")[:, None, None]
+    pixels = (
+        np.broadcast_to(np.float32([8, 2, 0.5]), (16, 32, 3)) * np.float32(2) ** np.arange(16, dtype="f")[:, None, None]
+    )
     write_exr(path, pixels) if path.suffix == ".exr" else cv2.imwrite(str(path), pixels[..., ::-1])
     return path, torch.from_numpy(pixels)
 
