@@ -135,3 +135,8 @@ def test_damage_raises_nothing_else(samples, write):
             with contextlib.suppress(pa.FileFormatError):
                 assert pa.load_points(path).positions.isfinite().all()
                 assert len(sample_surface(path, 10)) == 10
+
+
+@pytest.mark.parametrize("ending", ["f 1/1 2/1 3", "f 1/1 2/1 3/", "vt 0.", "v 1 2 3 0"])
+def test_an_obj_cut_within_its_last_line(load, ending):
+    assert_refused(load, "a.obj", "v 1 2 3 0 0 1\n" * 3 + "vt 0 0\n" + ending)

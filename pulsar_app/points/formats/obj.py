@@ -25,10 +25,13 @@ class _Statements:
         self.text: dict[bytes, list[bytes]] = defaultdict(list)
         self.lines: dict[bytes, list[int]] = defaultdict(list)
         data = re.sub(rb"\\\r?\n", b" ", path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        words: list[bytes] = []
         for number, line in enumerate(data.splitlines()):
             if words := line.partition(b"#")[0].split(maxsplit=1):
                 self.text[words[0]].append(words[1].rstrip() if len(words) > 1 else b"")
                 self.lines[words[0]].append(number)
+        if not data.endswith((b"\n", b"\r")) and words and _is_cut_short(words[0], self.text[words[0]]):
+            raise ValueError("it is truncated: its last line is incomplete")
 
     def latest(self, keyword: bytes, before: bytes) -> Array:
         """For each statement `before`, the index of the last `keyword` above it, or -1."""
@@ -65,6 +68,13 @@ def read_mesh(path: Path) -> Mesh:
         if len(triangles := np.flatnonzero(np.isin(uses, mine))):
             mesh.paints.append(Paint(triangles, color, texture))
     return mesh
+
+
+def _is_cut_short(keyword: bytes, rows: list[bytes]) -> bool:
+    """OBJ has no counts, so only a last line that is unlike its kind shows that a file was cut."""
+    if keyword == b"f":
+        return len({(corner.count(b"/"), corner.endswith(b"/")) for corner in rows[-1].split()}) > 1
+    return keyword in _INDEXED and len(rows) > 1 and len(rows[-1].split()) < len(rows[-2].split())
 
 
 def _vertices(statements: _Statements, faces: _Faces) -> Table:

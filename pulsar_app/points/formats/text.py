@@ -122,7 +122,7 @@ class _Rows:
         if self.promised and (count := _count(cells)) is not None:  # a PTS file's next scan
             self.promised += count
             return None
-        if not self._is_point(line) and not is_number(filled[0]) and not is_missing(filled[0]):
+        if not (is_number(filled[0]) or is_missing(filled[0]) or self._is_point(line)):
             self.remark = self.remark or (number, line.strip()[:60])
             return None
         if self.remark:
