@@ -13,7 +13,6 @@ from pulsar_app.native import core, placement
 from pulsar_app.native.operation import operation
 
 _BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")  # in the core's order
-_FIXED_POINT_RANGE = 2.0**62
 
 
 def warp_affine(
@@ -99,23 +98,14 @@ def _gradients(
     planar: bool,
 ) -> tuple[Tensor, Tensor]:
     images, matrix = images.contiguous(), matrix.contiguous()
-    d_images = images.new_zeros(images.shape if to_images else 0)
+    d_images = images.new_empty(images.shape if to_images else 0)
+    repeatable = images.is_cuda and torch.are_deterministic_algorithms_enabled()
+    scratch = images.new_empty(d_images.shape if repeatable else 0, dtype=torch.int64)
     tiles = math.prod(math.ceil(side / core.image_tile) for side in image_size(d_warped, planar))
     shares = matrix.new_empty((*images.shape[:-3], tiles if to_matrix else 0, 2, 3))
     inputs = _strided(images, planar), _strided(d_warped, planar), matrix, matrix.ndim == 2, border, border_value
-
-    if to_images and images.is_cuda and torch.are_deterministic_algorithms_enabled():
-        sums, scale = torch.zeros_like(d_images, dtype=torch.int64), _fixed_point_scale(d_warped)
-        core.warp_gradients(placement(images), *inputs, d_images, shares, sums, scale)
-        torch.div(sums, scale, out=d_images)
-    else:
-        core.warp_gradients(placement(images), *inputs, d_images, shares, None, None)
+    core.warp_gradients(placement(images), *inputs, d_images, d_images.numel(), scratch, shares)
     return d_images, shares.sum(-3).sum_to_size(matrix.shape) if to_matrix else matrix.new_empty(0)
-
-
-def _fixed_point_scale(d_warped: Tensor) -> Tensor:
-    """The finest for each image at which no sum overflows, even if every output pixel reads the same input pixel."""
-    return _FIXED_POINT_RANGE / d_warped.abs().sum((-3, -2, -1), keepdim=True, dtype=torch.float64).contiguous()
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

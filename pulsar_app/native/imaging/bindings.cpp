@@ -8,7 +8,6 @@ namespace pulsar {
 namespace {
 
 using namespace imaging;
-using namespace nb::literals;
 using Axes = std::array<int64_t, 4>;                // images, rows, columns, channels
 using Strided = std::tuple<uintptr_t, Axes, Axes>;  // a tensor's address, shape and strides
 
@@ -33,12 +32,11 @@ void warp(const Placement& placement, const Strided& in, const Strided& out, Buf
 }
 
 void warp_gradients(const Placement& placement, const Strided& in, const Strided& d_out, Buffer<const float> matrices,
-                    bool shared, int border, float border_value, Buffer<float> d_in, Buffer<float> d_matrices,
-                    Buffer<int64_t> fixed_sums, Buffer<const double> fixed_scale) {
+                    bool shared, int border, float border_value, Buffer<float> d_in, int64_t d_in_count,
+                    Buffer<int64_t> fixed, Buffer<float> d_matrices) {
   const Warp<float> warp = warp_of<float>(in, d_out, matrices, shared, border, border_value);
-  const WarpGradients d{images_of<const float>(d_out), d_in, d_matrices};
-  const FixedPoint fixed{fixed_sums, fixed_scale};
-  run_on(placement, [&](const auto& device) { warp_backward(device, warp, d, fixed); });
+  const WarpGradients d{images_of<const float>(d_out), d_in, d_in_count, fixed, d_matrices};
+  run_on(placement, [&](const auto& device) { warp_backward(device, warp, d); });
 }
 
 // Height and width are the input's.
@@ -66,8 +64,7 @@ void bind_imaging(nb::module_& module) {
   module.attr("image_tile") = kTile;
   module.def("warp_floats", &warp<float>);
   module.def("warp_bytes", &warp<uint8_t>);
-  module.def("warp_gradients", &warp_gradients, "placement"_a, "in"_a, "d_out"_a, "matrices"_a, "shared"_a, "border"_a,
-             "border_value"_a, "d_in"_a, "d_matrices"_a, "fixed_sums"_a.none(), "fixed_scale"_a.none());
+  module.def("warp_gradients", &warp_gradients);
   module.def("rotate90", &rotate90);
 }
 

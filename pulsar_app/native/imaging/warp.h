@@ -40,24 +40,21 @@ struct Warp {
 
 constexpr int kMatrix = 6;
 
+// Warp::in is contiguous for these.
 struct WarpGradients {
   Images<const float> out;
-  float* in;        // zeros to add to, laid out like Warp::in, or null if not wanted
-  float* matrices;  // [tiles, 2, 3], each tile's share, or null if not wanted
-};
-
-// Integer sums do not depend on their order. Given these, a GPU adds to them in place of WarpGradients::in.
-struct FixedPoint {
-  int64_t* sums;        // laid out like WarpGradients::in, or null
-  const double* scale;  // [images], what 1 counts for in `sums`
+  float* in;         // laid out like Warp::in, or null if not wanted
+  int64_t in_count;  // its elements
+  int64_t* fixed;    // as many of scratch where a GPU is to give the same bits on every run, otherwise null
+  float* matrices;   // [tiles, 2, 3], each tile's share, or null if not wanted
 };
 
 template <class T>
 void warp_forward(const Cpu&, const Warp<T>&, const Images<T>& out);
 template <class T>
 void warp_forward(const Cuda&, const Warp<T>&, const Images<T>& out);
-void warp_backward(const Cpu&, const Warp<float>&, const WarpGradients&, const FixedPoint&);
-void warp_backward(const Cuda&, const Warp<float>&, const WarpGradients&, const FixedPoint&);
+void warp_backward(const Cpu&, const Warp<float>&, const WarpGradients&);
+void warp_backward(const Cuda&, const Warp<float>&, const WarpGradients&);
 
 // The pixel that stands for `index` on an axis of this size, or -1 for the border value.
 PULSAR_FN int resolve(int index, int size, Border border) {

@@ -50,7 +50,8 @@ void warp_forward(const Cpu& cpu, const Warp<T>& warp, const Images<T>& out) {
 template void warp_forward(const Cpu&, const Warp<float>&, const Images<float>&);
 template void warp_forward(const Cpu&, const Warp<uint8_t>&, const Images<uint8_t>&);
 
-void warp_backward(const Cpu& cpu, const Warp<float>& warp, const WarpGradients& d, const FixedPoint&) {
+void warp_backward(const Cpu& cpu, const Warp<float>& warp, const WarpGradients& d) {
+  std::fill_n(d.in, d.in_count, 0.f);
   // Any output pixel may add to any input pixel, so one thread takes the whole of an image.
   const int64_t piece = d.in ? greater<int64_t>(warp.tiles.per_image(), 1) : kTilesPerTask;
   parallel_ranges(cpu, warp.tiles.count(), piece, [&](int64_t begin, int64_t end) {

@@ -1,3 +1,4 @@
+#include "common/sums.cuh"
 #include "imaging/tiles.cuh"
 #include "imaging/warp.h"
 
@@ -53,18 +54,11 @@ __device__ void store_block_sums(const float (&values)[kMatrix], float* sums) {
 }
 
 __global__ void __launch_bounds__(kBlock)
-    warp_tiles_backward(Warp<float> warp, WarpGradients d, FixedPoint fixed, int64_t first) {
+    warp_tiles_backward(Warp<float> warp, WarpGradients d, Sums sums, SumPass pass, int64_t first) {
   const int64_t index = first + blockIdx.x;
   const Tile tile = warp.tiles[index];
   const Matrix matrix(warp, tile.image);
-  const auto add = [&](int64_t offset, float amount) {
-    if (fixed.sums) {
-      auto* sum = reinterpret_cast<unsigned long long*>(fixed.sums + offset);
-      atomicAdd(sum, __double2ll_rn(amount * fixed.scale[tile.image]));
-    } else {
-      atomicAdd(d.in + offset, amount);
-    }
-  };
+  const auto add = [&](int64_t offset, float amount) { sums.add(pass, offset, amount); };
   float d_matrix[kMatrix] = {};
 #pragma unroll 1
   for (int i = 0; i < kPixels; ++i) {
@@ -89,8 +83,11 @@ void warp_forward(const Cuda& cuda, const Warp<T>& warp, const Images<T>& out) {
 template void warp_forward(const Cuda&, const Warp<float>&, const Images<float>&);
 template void warp_forward(const Cuda&, const Warp<uint8_t>&, const Images<uint8_t>&);
 
-void warp_backward(const Cuda& cuda, const Warp<float>& warp, const WarpGradients& d, const FixedPoint& fixed) {
-  launch_on_tiles(cuda, warp_tiles_backward, warp.tiles, kBlock, warp, d, fixed);
+void warp_backward(const Cuda& cuda, const Warp<float>& warp, const WarpGradients& d) {
+  const Sums sums{d.in, reinterpret_cast<unsigned long long*>(d.fixed), d.in_count};
+  compute_sums(cuda, d.fixed != nullptr, {sums}, [&](SumPass pass) {
+    launch_on_tiles(cuda, warp_tiles_backward, warp.tiles, kBlock, warp, d, sums, pass);
+  });
 }
 
 }  // namespace pulsar::imaging
