@@ -19,10 +19,12 @@ from pulsar_app.shading.harmonics import spherical_harmonics
 from pulsar_app.shading.vectors import level_axes
 
 CLAY = (0.78, 0.74, 0.68)
+_WIDE_SPHERES = 1_000_000  # with more, those on an outline are too small for a wrong normal to show
 
-# A normal is the sum of three terms, of which each object has one: "normal" is a vector, "axis" a normal without a
-# sign, and "ball" is (-centre, 1) / radius, which gives a sphere's own normal from a point on its surface.
-_NORMAL_CHANNELS = {"normal": 3, "back_face": 1, "axis": 6, "ball": 4}
+# A normal is the sum of three terms, of which each object has one: "normal" is a vector; "axis" is a normal without a
+# sign, which the sphere's "centre" helps to choose; and "ball" is (-centre, 1) / radius, which gives a sphere's own
+# normal from a point on its surface.
+_NORMAL_CHANNELS = {"normal": 3, "back_face": 1, "axis": 6, "centre": 3, "ball": 4}
 _CHANNELS = {"color": 3, "roughness": 1, "metallic": 1, "unlit": 1, "thickness": 1} | _NORMAL_CHANNELS
 
 Values = dict[str, Any]  # by name: one value for an object, or a tensor with a row for each of its points
@@ -80,7 +82,8 @@ def material_values(item: SceneObject, part: Geometry) -> Values:
     return values
 
 
-def normal_values(item: SceneObject, part: Geometry) -> Values:
+def normal_values(item: SceneObject, part: Geometry, total: int) -> Values:
+    """For an object in a scene of `total` spheres."""
     cache = item._cache
     match item._normal_rule():
         case "stored":
@@ -88,7 +91,8 @@ def normal_values(item: SceneObject, part: Geometry) -> Values:
             return {"normal": cache.call(_stored_normals, item.cloud.normals, item.rotation), "back_face": back_face}
         case "estimated":
             axes = cache.constant(neighbours.normal_axes, item._neighbourhoods())
-            return {"axis": cache.call(_estimated_normals, axes, item.rotation)}
+            centres = {"centre": part.positions} if total <= _WIDE_SPHERES else {}
+            return {"axis": cache.call(_estimated_normals, axes, item.rotation)} | centres
         case _:
             return {"ball": cache.call(_ball_normals, part.positions, part.radii)}
 

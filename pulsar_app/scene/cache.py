@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 Result = TypeVar("Result")
+_PLAIN = frozenset({float, int, bool, str, type(None), torch.device})
 
 
 class Cache:
@@ -46,6 +47,8 @@ class Cache:
 
 
 def _stamp(value: Any, tensors: list[Tensor]) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, Tensor):
         tensors.append(value)
         return id(value), 0 if value.is_inference() else value._version

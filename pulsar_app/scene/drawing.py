@@ -1,6 +1,7 @@
 """Draws a scene: one render of the values that shading needs, then light, tone mapping and the background."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
@@ -42,7 +43,7 @@ class Draft:
 def draw(scene: "Scene", camera: Camera, output: str = "display", draft: Draft | None = None) -> Frame:
     """One camera's picture."""
     with torch.autocast(scene.device.type, enabled=False):
-        samples = 1 if draft else scene._samples()
+        samples = 1 if draft else scene._samples(camera)
         fine = camera.resized(camera.width * samples, camera.height * samples) if samples > 1 else camera
         pose, intrinsics = (on_device(tensor, scene.device) for tensor in (fine.world_to_camera, fine.intrinsics))
         drawing = _Drawing(scene, replace(fine, world_to_camera=pose, intrinsics=intrinsics), output, draft)
@@ -51,7 +52,7 @@ def draw(scene: "Scene", camera: Camera, output: str = "display", draft: Draft |
             image, alpha, depth = (_shrunk(planes, samples) for planes in (image, alpha, alpha * depth))
             depth = depth / alpha.clamp_min(1e-20)
         if output != "normal":
-            image, alpha = drawing.over_background(image, alpha, samples)
+            image, alpha = drawing.over_background(image, alpha)
         return Frame((image.clamp(0, 1) if output == "display" else image).permute(1, 2, 0).contiguous(), alpha, depth)
 
 
@@ -70,7 +71,7 @@ class _Drawing:
             self.growth = (len(features) / max(draft.points, 1)) ** 0.5
             geometry, index = scene._cache.call(thin, geometry, draft.points)
             features = scene._cache.call(torch.index_select, features, 0, index)
-        self.frame = render(geometry.spheres(features), camera, scene._blend_for(camera))
+        self.frame = render(geometry.spheres(features), camera, scene._blend_for(camera, self.parts))
 
     def shaded(self) -> Tensor:
         """The objects over no background."""
@@ -86,20 +87,18 @@ class _Drawing:
             image = image * occlusion.eye_dome(frame.depth, self.camera, scene.eye_dome, self._thickness())
         return image
 
-    def over_background(self, image: Tensor, alpha: Tensor, samples: int) -> tuple[Tensor, Tensor]:
+    def over_background(self, image: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """Takes the picture at its final size, and adds the floor's shadows and the background."""
         scene, background = self.scene, self.scene.background
         clear = 1 - alpha
         grounded = scene.ground and self.output != "color"
-        if grounded or isinstance(background, str):
-            origins, directions = pixels.rays(self.camera.resized(*alpha.shape[::-1]) if samples > 1 else self.camera)
         if grounded:
-            shadow = self._lighting().ground_shadow(origins, directions).view_as(alpha)
-            clear = clear * (1 - shadow if self.output == "linear" else linear_to_srgb(1 - shadow))
+            clear = clear * self._ground_brightness(*alpha.shape)
         if background is None:
             return image, 1 - clear if grounded else alpha
         if isinstance(background, str):
-            light = self._lighting().panoramas(unit(directions)).expand(3, alpha.numel()).unflatten(1, alpha.shape)
+            directions = self._rays(*alpha.shape)[1]
+            light = self._lighting.panoramas(unit(directions)).expand(3, alpha.numel()).unflatten(1, alpha.shape)
             behind = (
                 light if self.output == "linear" else linear_to_srgb(tone_map(self._exposed(light), scene.tone_map))
             )
@@ -108,13 +107,26 @@ class _Drawing:
             behind = srgb_to_linear(behind) if self.output == "linear" else behind
         return torch.addcmul(image, clear, behind), alpha
 
+    def _ground_brightness(self, height: int, width: int) -> Tensor:
+        """The shadows are soft, so a small picture of them is enough."""
+        step = max(1, min(height, width) // (100 if self.draft and self.scene.device.type == "cpu" else 300))
+        small = (height // step, width // step)
+        brightness = 1 - self._lighting.ground_shadow(*self._rays(*small)).view(1, 1, *small)
+        brightness = brightness if self.output == "linear" else linear_to_srgb(brightness)
+        return functional.interpolate(brightness, (height, width), mode="bilinear")[0, 0]
+
+    def _rays(self, height: int, width: int) -> tuple[Tensor, Tensor]:
+        """Of the same view at another size. `Camera.resized` would wait for a GPU's queue."""
+        scale = on_device([width / self.camera.width, height / self.camera.height] * 2, self.scene.device)
+        return pixels.rays(replace(self.camera, intrinsics=self.camera.intrinsics * scale, width=width, height=height))
+
     def _values(self, item: SceneObject, part: Geometry) -> appearance.Values:
         if self.output == "normal":
-            return appearance.normal_values(item, part)
+            return appearance.normal_values(item, part, len(self.geometry.positions))
         values = appearance.color_values(item, part, self.camera, self.scene.up, self.scene.origin)
         if self.lit:
             values |= appearance.material_values(item, part)
-            values |= {} if item.material.unlit else appearance.normal_values(item, part)
+            values |= {} if item.material.unlit else appearance.normal_values(item, part, len(self.geometry.positions))
         return values
 
     def _shade(self, values: dict[str, Tensor], covered: pixels.Covered) -> Tensor:
@@ -124,7 +136,7 @@ class _Drawing:
         if self.lit:
             roughness, metallic = values["roughness"].clamp(0, 1), values["metallic"].clamp(0, 1)
             surface = Surface(*self._surface_points(values, covered), color, roughness, metallic)
-            light = self._lighting().radiance(surface, values["thickness"] * self.growth, self._openness(covered))
+            light = self._lighting.radiance(surface, values["thickness"] * self.growth, self._openness(covered))
         if self.output == "display":
             color, light = self._exposed(color), self._exposed(light)
             light = tone_map(light, self.scene.tone_map) if self.lit else light.clamp_max(1)
@@ -153,8 +165,11 @@ class _Drawing:
     def _thickness(self) -> float:
         return self.growth * max(appearance.thickness(item, part) for item, part in self.parts)
 
+    @cached_property
     def _lighting(self) -> Lighting:
-        return Lighting(self.scene.lights, self.geometry, self.scene._bounds(), self.scene.up, self.scene._cache)
+        return Lighting(
+            self.scene.lights, self.geometry, self.scene._bounds(self.parts), self.scene.up, self.scene._cache
+        )
 
 
 def _is_zero(value: float | Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from pulsar_app.checks import check_choice, check_integer, check_number
 from pulsar_app.model.blends import AlphaBlend, Blend, NearestBlend, SoftmaxBlend
-from pulsar_app.model.camera import Camera
+from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.points import PointCloud
 from pulsar_app.scene import views
@@ -25,10 +26,12 @@ from pulsar_app.shading.fields import Check, Checked, Scalar, Vector, check_dire
 from pulsar_app.shading.lights import Light
 
 MAX_ANTIALIAS = 4
+_MOST_SAMPLES = 2**26  # of a supersampled picture, to bound its memory
 _SOFTMAX_LIMIT = 2_000_000  # with more spheres than a picture has pixels, there is nothing to smooth
 _FAR_AWAY = 1e4  # where float32 is coarser than a thousandth
 _SOFTMAX_DEPTH = 0.4  # in radii
 
+Parts = list[tuple[SceneObject, Geometry]]
 Settings = TypeVar("Settings", bound=Checked)
 
 
@@ -158,7 +161,7 @@ class Scene(Checked):
     def _camera(self) -> Camera:
         return self.framing() if self.camera is None else self.camera
 
-    def _parts(self) -> list[tuple[SceneObject, Geometry]]:
+    def _parts(self) -> Parts:
         """The visible objects and their spheres, in the order of sphere indices. There is always one."""
         _check_objects("objects", self.objects)
         if len(devices := {item.cloud.device for item in self.objects}) > 1:
@@ -174,8 +177,8 @@ class Scene(Checked):
             sphere -= len(item.cloud)
         raise IndexError("the scene has no such sphere")
 
-    def _bounds(self) -> views.Bounds:
-        return self._cache.constant(views.find_bounds, [part for _, part in self._parts()])
+    def _bounds(self, parts: Parts | None = None) -> views.Bounds:
+        return self._cache.constant(views.find_bounds, [part for _, part in parts or self._parts()])
 
     def _fitted_view(
         self, aspect: float, fov_y: float = views.DEFAULT_FOV, projection: str = "perspective"
@@ -193,13 +196,13 @@ class Scene(Checked):
             return default_lights(self._best_side(), self.up)
         return default_lights(-self.camera.world_to_camera[2, :3].detach().float().cpu(), self.up)
 
-    def _blend_for(self, camera: Camera) -> Blend:
+    def _blend_for(self, camera: Camera, parts: Parts | None = None) -> Blend:
         """`blend`, with None decided. Softmax mixes spheres over a depth of less than their radius."""
         if self.blend is not None:
             return self.blend
         if self._is_translucent():
             return AlphaBlend()
-        parts = self._parts()
+        parts = parts or self._parts()
         bumps = [size for item, part in parts if (size := thickness(item, part))]
         if not bumps or sum(len(item.cloud) for item, _ in parts) > _SOFTMAX_LIMIT:
             return NearestBlend()
@@ -210,8 +213,11 @@ class Scene(Checked):
             return isinstance(self.blend, AlphaBlend)
         return any(item.visible and item.cloud.opacities is not None for item in self.objects)
 
-    def _samples(self) -> int:
-        return self.antialias or (1 if self._is_translucent() else 2)
+    def _samples(self, camera: Camera) -> int:
+        """`antialias`, with None decided, as far as the picture's size allows."""
+        wanted = self.antialias or (1 if self._is_translucent() else 2)
+        room = math.isqrt(_MOST_SAMPLES // (camera.width * camera.height))
+        return max(1, min(wanted, room, MAX_IMAGE_SIDE // max(camera.width, camera.height)))
 
 
 def _guess_origin(scene: Scene) -> Tensor:

@@ -14,14 +14,13 @@ EXACT_LIMIT = 250_000  # larger clouds look for neighbours along a space-filling
 _ROWS, _COLUMNS = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)
 _ENTRIES = (0, 3, 4, 3, 1, 5, 4, 5, 2)
 
-COVER = 0.55  # of the distance to the last neighbour: closes the gaps in a surface
+COVER = 0.55  # of a neighbourhood's radius: closes the gaps in a surface
 _WINDOW = 48
-_WINDOW_EXCESS = 1.2  # a window misses some true neighbours, so its last one is about this much too far
+_WINDOW_EXCESS = 1.12  # a window misses some true neighbours, so it is about this much too wide
 _SAMPLE = 100_000
 
 
 class Neighbourhoods(NamedTuple):
-    reach: Tensor  # the distance to the last neighbour, [A]
     scatter: Tensor  # the neighbours' covariance, [6, A]
     owner: Tensor  # which of them stands for each point, [N]
 
@@ -33,12 +32,14 @@ def find_neighbourhoods(positions: Tensor) -> Neighbourhoods:
 
 def covering_radii(found: Neighbourhoods) -> Tensor:
     """Radii `[N]` that make the points a closed surface. Strays are held to a few times the usual radius."""
-    sample = sampled(found.reach)
+    # The radius of a disc with that scatter. Unlike the distance to the last neighbour, it hardly grows at an edge.
+    reach = (2 * found.scatter[:3].sum(0).clamp_min(0)).sqrt()
+    sample = sampled(reach)
     sample = sample[sample > 0]
     if len(sample) == 0:
-        return found.reach.new_ones(len(found.owner))
+        return reach.new_ones(len(found.owner))
     low, middle, high = sample.quantile(sample.new_tensor([0.02, 0.5, 0.95])).tolist()
-    return (COVER * found.reach.clamp(low, max(3 * middle, high)))[found.owner]
+    return (COVER * reach.clamp(low, max(2 * middle, high)))[found.owner]
 
 
 def normal_axes(found: Neighbourhoods) -> Tensor:
@@ -94,11 +95,10 @@ def _by_tree(positions: Tensor) -> Neighbourhoods:
     distinct, owner = np.unique(rows, return_inverse=True)
     points = distinct.view(np.float32).reshape(-1, 3)
     ranks = list(range(1, max(1, min(NEIGHBOURS + 1, len(points))) + 1))
-    distances, indices = KDTree(points).query(points, ranks, workers=torch.get_num_threads())
+    _, indices = KDTree(points).query(points, ranks, workers=torch.get_num_threads())
     planes = torch.from_numpy(points).T.contiguous()
     scatter = _scatter(planes[:, torch.from_numpy(indices)] - planes[..., None], len(ranks))
-    reach = torch.from_numpy(distances[:, -1]).float()
-    return Neighbourhoods(*(tensor.to(positions.device) for tensor in (reach, scatter, torch.from_numpy(owner))))
+    return Neighbourhoods(scatter.to(positions.device), torch.from_numpy(owner).to(positions.device))
 
 
 def _along_curve(positions: Tensor) -> Neighbourhoods:
@@ -109,14 +109,13 @@ def _along_curve(positions: Tensor) -> Neighbourhoods:
     planes = positions.index_select(0, order).T.contiguous()
     anchors = planes[:, ::stride].contiguous()
     windows = functional.pad(planes, (_WINDOW // 2, _WINDOW // 2 - 1), mode="reflect").unfold(1, _WINDOW, stride)
-    reaches, scatters = [], []
+    scatters = []
     chunk = _chunk_rows(positions) // _WINDOW
     for window, anchor in zip(windows.split(chunk, 1), anchors.split(chunk, 1), strict=True):
         offsets = window.contiguous() - anchor[..., None]
         squares = (offsets * offsets).sum(0)
         last = squares.kthvalue(NEIGHBOURS + 1, keepdim=True).values
         near = (squares <= last).float()
-        reaches.append(last[:, 0].sqrt() / _WINDOW_EXCESS)
         scatters.append(_scatter(offsets * near, near.sum(1)))
 
     # The curve jumps now and then, so a point takes the nearer of the anchors before and after it.
@@ -124,7 +123,7 @@ def _along_curve(positions: Tensor) -> Neighbourhoods:
     before, after = ((runs - ends[..., None]).square_().sum(0) for ends in (anchors, anchors.roll(-1, 1)))
     nearer = (torch.arange(len(before), device=positions.device)[:, None] + (after < before)) % len(before)
     owner = torch.empty_like(order).scatter_(0, order, nearer.flatten()[:count])
-    return Neighbourhoods(torch.cat(reaches), torch.cat(scatters, 1), owner)
+    return Neighbourhoods(torch.cat(scatters, 1) / _WINDOW_EXCESS**2, owner)
 
 
 def _scatter(offsets: Tensor, count: Tensor | int) -> Tensor:

@@ -14,7 +14,7 @@ from pulsar_app.scene.cache import Cache
 from pulsar_app.scene.materials import ColorBy, Material, per_point
 from pulsar_app.shading.fields import Checked, Scalar, Vector, checked, instance, scalar, vector
 
-FEW_POINTS = 256  # so few make no surface, and are drawn as separate balls
+FEW_POINTS = 500  # so few make no surface, and are drawn as separate balls
 RADIUS_RULES = ("auto", "stored", "spacing")
 NORMAL_RULES = ("auto", "stored", "estimated", "spheres")
 
@@ -158,4 +158,4 @@ def _ball_radius(positions: Tensor) -> float:
         return 1.0
     span = float(distances.max())
     gap = float(distances.masked_fill(distances == 0, torch.inf).amin(1).median())
-    return min(max(0.4 * gap, 0.012 * span), 0.03 * span)
+    return min(max(0.55 * gap, 0.012 * span), 0.03 * span)

@@ -11,7 +11,7 @@ import torch
 from pulsar_app.errors import FileFormatError
 from pulsar_app.points import PointCloud, load_points, sample_surface
 from pulsar_app.scene.model import Scene
-from pulsar_app.scene.objects import SceneObject, Source
+from pulsar_app.scene.objects import FEW_POINTS, SceneObject, Source
 
 _MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl", ".glb")
 _MESH_SAMPLES = 200_000
@@ -25,7 +25,8 @@ def open_points(file: Path, device: torch.device) -> Scene:
             cloud, source = sample_surface(file, _MESH_SAMPLES), Source(file.resolve(), _MESH_SAMPLES)
     if cloud.units == "degree":
         cloud = _in_metres(cloud)
-    return Scene([SceneObject(cloud.to(device), name=file.stem, _source=source)])
+    normals = "auto" if len(cloud) > FEW_POINTS else "spheres"
+    return Scene([SceneObject(cloud.to(device), normals=normals, name=file.stem, _source=source)])
 
 
 def load_source(source: Source) -> PointCloud:

@@ -8,6 +8,7 @@ from pulsar_app.scene.neighbours import unpacked
 from pulsar_app.shading.vectors import dot, unit
 
 _FAINT = 1e-4
+_SPARSE = ("cpu",)
 _GRAZING = 0.02
 
 
@@ -16,7 +17,7 @@ class Covered:
 
     def __init__(self, alpha: Tensor) -> None:
         self._shape = alpha.shape
-        self._index = (alpha.flatten() > _FAINT).nonzero()[:, 0] if alpha.is_cpu else None
+        self._index = (alpha.flatten() > _FAINT).nonzero()[:, 0] if alpha.device.type in _SPARSE else None
         self.alpha = self.take(alpha[None])
 
     def take(self, planes: Tensor) -> Tensor:
@@ -59,7 +60,9 @@ def normals(values: dict[str, Tensor], position: Tensor, view: Tensor) -> Tensor
         terms.append(stored * torch.where(dot(unit(stored), view) < values["back_face"], -1.0, 1.0))
     if "axis" in values:
         matrix = unpacked(values["axis"])
-        terms.append((matrix * unit((matrix * view).sum(1))).sum(1))
+        # At an outline the eye is level with the surface, but the visible side of a sphere is still the outside.
+        outside = view + unit(position - values["centre"]) if "centre" in values else view
+        terms.append((matrix * unit((matrix * outside).sum(1))).sum(1))
     if "ball" in values:
         terms.append(torch.addcmul(values["ball"][:3], values["ball"][3:], position))
     normal = unit(sum(terms[1:], terms[0]))

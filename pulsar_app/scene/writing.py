@@ -47,7 +47,7 @@ def write_scene(file: Path, scene: Scene) -> None:
         "blend": {"type": _name_of(blend, BLENDS)} | {k: plain(v) for k, v in vars(blend).items() if k[0] != "_"},
         **_settings(scene, SCENE_SETTINGS),
         "background": scene.background if isinstance(scene.background, str | None) else _fractions(scene.background),
-        "antialias": scene._samples(),
+        "antialias": scene._samples(camera),
         "cameras": [posed_entry(view, scene) for view in scene.cameras],
     }
     try:

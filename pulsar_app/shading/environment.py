@@ -16,7 +16,7 @@ from pulsar_app.shading.vectors import disc, dot, unit
 
 _ROWS = 256
 _FILTER_ROWS = (128, 128, 64, 64, 32, 32, 32)  # for each roughness after the mirror's, in even steps up to 1
-_DIFFUSE_ROWS = 32
+_DIFFUSE_ROWS = 64
 _LEVELS = 1 + len(_FILTER_ROWS)
 _TABLE_SIZE = 32
 
@@ -44,6 +44,11 @@ def glossy_light(maps: Prefiltered, directions: Tensor, roughness: Tensor) -> Te
     x, y = _coordinates(directions, _ROWS, 2 * _ROWS)
     level = roughness[0] * (_LEVELS - 1)
     lower = level.detach().floor().clamp(0, _LEVELS - 2)
+    if len(level) == 1:  # mixing the two levels first saves a look-up
+        pair = maps.glossy.unflatten(1, (_LEVELS, -1)).index_select(
+            1, torch.cat([lower, lower + 1]).nan_to_num().long()
+        )
+        return look_up(torch.lerp(pair[:, 0], pair[:, 1], level - lower), x, y)
     y = (y + (2 * lower + 1 - _LEVELS)) / _LEVELS
     return torch.lerp(look_up(maps.glossy, x, y), look_up(maps.glossy, x, y + 2 / _LEVELS), level - lower)
 

@@ -16,7 +16,7 @@ from pulsar_app.shading.textures import blur, look_up
 from pulsar_app.shading.vectors import disc, dot, level_axes, turn, unit
 
 _SIZE = 192
-_SKY_SAMPLES = 64
+_SKY_SAMPLES = 96
 _LIGHT_SAMPLES = 24
 
 

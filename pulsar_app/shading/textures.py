@@ -4,11 +4,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_SAMPLES_PER_THREAD = 10_000
+
 
 def look_up(texture: Tensor, x: Tensor, y: Tensor, *, outside: str = "border") -> Tensor:
     """Bilinear samples `[C, P]` at coordinates `[P]`, which run from -1 to 1 between the texture's outer edges."""
-    grid = torch.stack(torch.broadcast_tensors(x, y), -1)[None, None]
-    return functional.grid_sample(texture[None], grid, padding_mode=outside, align_corners=False)[0, :, 0]
+    grid = torch.stack(torch.broadcast_tensors(x, y), -1)
+    count = len(grid)
+    # On a CPU, grid_sample shares only the images of a batch among its threads.
+    shares = min(torch.get_num_threads(), count // _SAMPLES_PER_THREAD) if grid.is_cpu else 1
+    if shares <= 1:
+        return functional.grid_sample(texture[None], grid[None, None], padding_mode=outside, align_corners=False)[
+            0, :, 0
+        ]
+    grid = functional.pad(grid, (0, 0, 0, -count % shares)).view(shares, 1, -1, 2)
+    samples = functional.grid_sample(
+        texture.expand(shares, -1, -1, -1), grid, padding_mode=outside, align_corners=False
+    )
+    return samples.transpose(0, 1).flatten(1)[:, :count]
 
 
 def blur(texture: Tensor, passes: int) -> Tensor:

@@ -73,7 +73,8 @@ def test_a_new_view_does_no_torch_work_on_the_points(device, points, monkeypatch
 
     monkeypatch.setattr("pulsar_app.scene.drawing.render", render)
     scene.exposure, scene.lights[0].intensity = 1.0, 1.0
+    view = camera((1, 1, 4))
     with Watch() as watch:
-        scene._draft(camera((1, 1, 4)), points=points)
-    assert watch.lengths and not watch.lengths & set(range(990, 1003)) | watch.lengths & {COUNT, COUNT + 1}
+        scene._draft(view, points=points)
+    assert watch.lengths and watch.lengths.isdisjoint({*range(990, 1003), COUNT, COUNT + 1})
     assert torch.ops.aten._local_scalar_dense.default not in watch.operations

@@ -50,7 +50,7 @@ def test_a_version_1_file_opens():
     assert (scene.blend, scene.exposure, scene.ground) == (pa.SoftmaxBlend(0.002), 0.5, True)
     assert_close(scene.camera.eye, torch.tensor([0.0, 1, 5]))
     assert_close(scene.cameras[0].eye, torch.tensor([4.0, 0, 0]))
-    assert scene.render().alpha[16, 16] == 1
+    assert scene.render().alpha[16, 16] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["bunny", "materials", "helix"])
@@ -196,6 +196,10 @@ def test_a_file_written_on_windows_opens(tmp_path, encoding):
 def test_an_error_names_the_file_and_the_key(tmp_path, document, message):
     with pytest.raises(pa.FileFormatError, match=r"scene\.json: .*" + re.escape(message)):
         load(tmp_path, document)
+
+
+def test_whole_numbers_may_have_a_point(tmp_path):
+    assert load(tmp_path, {"version": 1.0, "objects": [], "camera": {"width": 80.0}}).camera.width == 80
 
 
 def test_a_huge_file_is_refused(tmp_path, monkeypatch):

@@ -49,7 +49,9 @@ def test_gradients_match_finite_differences(device, name):
 
 
 @pytest.mark.parametrize("output", ["display", "linear"])
-def test_gradients_reach_each_point_and_stay_finite_with_every_effect(device, output):
+@pytest.mark.parametrize("sparse", [(), ("cpu", "cuda")], ids=["every pixel", "covered pixels"])
+def test_gradients_reach_each_point_and_stay_finite_with_every_effect(device, output, sparse, monkeypatch):
+    monkeypatch.setattr("pulsar_app.scene.pixels._SPARSE", sparse)
     cloud = ball(500, device)
     cloud.colors = torch.rand_like(cloud.positions)
     roughness, radii = torch.rand(500, device=device), torch.full((500,), 0.2, device=device)
@@ -58,8 +60,11 @@ def test_gradients_reach_each_point_and_stay_finite_with_every_effect(device, ou
         x.requires_grad_() for x in (cloud.positions, cloud.normals, cloud.colors, roughness, radii, rotation, turn)
     ]
     item = pa.SceneObject(cloud, radii, pa.Material(roughness=roughness), rotation=rotation)
+    others = [
+        pa.SceneObject(cloud, normals=rule, translation=(x, 0, -1)) for x, rule in ((-1, "estimated"), (1, "spheres"))
+    ]
     lights = [pa.DirectionalLight((0, -1, -1)), pa.PointLight((0, 0, 0)), pa.EnvironmentLight(rotation=turn)]
-    scene = pa.Scene([item], lights, ground=True, eye_dome=1)
+    scene = pa.Scene([item, *others], lights, ground=True, eye_dome=1)
     for _ in range(2):  # nothing of the first graph may be kept
         for gradient in torch.autograd.grad(scene.render(camera(), output=output).image.square().sum(), leaves):
             assert gradient.isfinite().all() and gradient.any()

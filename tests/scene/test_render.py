@@ -67,6 +67,13 @@ def test_normals_are_those_of_the_surface_after_a_turn(device, rule):
     assert (frame.image * truth).sum(-1)[11:22, 11:22].min() > 0.995
 
 
+def test_estimated_normals_point_outwards_on_the_outline_too(device):
+    view = camera(size=128)
+    frame = pa.Scene([pa.SceneObject(ball(600, device, normals=False))], **PLAIN).render(view, output="normal")
+    truth = torch.nn.functional.normalize(view.unproject(frame.depth), dim=-1)
+    assert (frame.image * truth).sum(-1)[frame.alpha > 0.99].min() > 0.9
+
+
 def test_an_open_surface_is_lit_from_behind_too(device):
     below = pa.DirectionalLight((0, 1, 0), shadows=False)
     frame = pa.Scene([pa.SceneObject(floor(device=device))], [below]).render(camera((0, -3, 1)), output="normal")
@@ -127,7 +134,7 @@ def test_a_pickled_scene_gives_the_same_picture(device):
     assert_close(pickle.loads(pickle.dumps(scene)).render(camera()).image, before)
 
 
-def test_devices_agree(device):
+def test_devices_agree(device, monkeypatch):
     lights = [pa.DirectionalLight((1, -2, -1)), pa.PointLight((0, 2, 2)), pa.EnvironmentLight(), pa.AmbientLight()]
     scene = pa.Scene(
         [pa.SceneObject(ball(normals=False)), one_sphere(centre=(1.4, 0, 0), radius=0.3)], lights, ground=True
@@ -135,7 +142,9 @@ def test_devices_agree(device):
     moved = scene.to(device)
     assert moved.device.type == device.type and scene.device.type == "cpu"
     view = camera((0, 2, 4), 64)
-    assert (moved.render(view).image.cpu() - scene.render(view).image).abs().mean() < 2e-3
+    expected = scene.render(view).image
+    monkeypatch.setattr("pulsar_app.scene.pixels._SPARSE", ())  # shade every pixel, as a GPU does
+    assert (moved.render(view).image.cpu() - expected).abs().mean() < 2e-3
 
 
 @pytest.mark.parametrize(
