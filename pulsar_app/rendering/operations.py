@@ -24,7 +24,8 @@ class Settings(NamedTuple):
     numbers: Sequence[float]  # near, far, gamma, tolerance, the background's depth
 
 
-_INPUTS = "Tensor positions, Tensor radii, Tensor features, Tensor? opacities, Tensor pose, Tensor intrinsics, Tensor? background"
+_SPHERES = "Tensor positions, Tensor radii, Tensor features, Tensor? opacities"
+_INPUTS = f"{_SPHERES}, Tensor pose, Tensor intrinsics, Tensor? background"
 _REQUEST = f"{_INPUTS}, SymInt height, SymInt width, int projection, int blend, float[] numbers"
 _KEPT = "Tensor traces, Tensor footprints, Tensor lists"
 _INPUT_COUNT = len(Inputs._fields)

@@ -1,9 +1,12 @@
 """The benchmarker: warm-up, timers, medians and peak memory."""
 
+from __future__ import annotations  # the peers run this under Python 3.9
+
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -23,6 +26,21 @@ class Row:
     milliseconds: float
     target: float | None = None  # milliseconds
     megabytes: float | None = None  # peak device memory beyond inputs and results
+
+
+def forward_and_backward(
+    function: Callable[..., Any], inputs: Sequence[torch.Tensor], output_of: Callable[[Any], torch.Tensor]
+) -> dict[str, Call]:
+    """The function alone, and with the gradients of its output to all inputs under a random upstream gradient."""
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+    forward = torch.no_grad()(lambda: function(*leaves))
+    upstream = torch.randn_like(output_of(forward()))
+
+    def both() -> object:
+        result = function(*leaves)
+        return result, torch.autograd.grad(output_of(result), leaves, upstream)
+
+    return {"forward": forward, "forward+backward": both}
 
 
 def wall_time(call: Call, device: torch.device) -> float:

@@ -15,11 +15,12 @@ struct Array {
 
 class Memory {
  public:
-  // Uninitialised arrays from one allocation: auto [a, b] = memory.take(Array<float>{n}, Array<int>{m}).
+  // Uninitialised arrays from one allocation, null where empty:
+  //   auto [a, b] = memory.take(Array<float>{n}, Array<int>{m}).
   template <class... T>
   std::tuple<T*...> take(Array<T>... arrays) {
     char* next = static_cast<char*>(allocate((padded_bytes(arrays) + ...)));
-    const auto carve = [&](int64_t bytes) { return (next += bytes) - bytes; };
+    const auto carve = [&](int64_t bytes) { return bytes ? (next += bytes) - bytes : nullptr; };
     return {reinterpret_cast<T*>(carve(padded_bytes(arrays)))...};
   }
 

@@ -27,8 +27,10 @@ struct BlendGradients {
 };
 
 struct Projected {
+  static constexpr uint64_t kLeftOut = ~uint64_t(0);
+
   Census census;
-  uint64_t* order;  // CUDA only, [B, N]: id << 32 | key, or all ones for a sphere that is left out
+  uint64_t* order;  // CUDA only, [B, N]: id << 32 | key, or kLeftOut
 };
 
 struct Splatted {
