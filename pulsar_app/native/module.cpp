@@ -3,6 +3,7 @@
 #include "common/binding.h"
 
 namespace pulsar {
+void bind_fitting(nb::module_&);
 void bind_render(nb::module_&);
 void bind_imaging(nb::module_&);
 void bind_shading(nb::module_&);
@@ -10,6 +11,7 @@ void bind_shading(nb::module_&);
 
 NB_MODULE(_core, module) {
   using namespace pulsar;
+  bind_fitting(module);
   bind_render(module);
   bind_imaging(module);
   bind_shading(module);
