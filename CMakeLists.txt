@@ -48,3 +48,5 @@ if(CMAKE_CUDA_COMPILER)
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION pulsar_app/native)
+# For the demo of pulsar-fit, with its credit.
+install(FILES scenes/bunny.ply scenes/README.md DESTINATION pulsar_app/scenes)

@@ -1,6 +1,6 @@
 """A fast, exact, differentiable sphere renderer for PyTorch."""
 
-from pulsar_app import imaging, reference, shading
+from pulsar_app import fitting, imaging, reference, shading
 from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
 from pulsar_app.model.camera import Camera
@@ -30,6 +30,7 @@ __all__ = [
     "SceneObject",
     "SoftmaxBlend",
     "Spheres",
+    "fitting",
     "imaging",
     "load_environment",
     "load_points",

@@ -1,0 +1,148 @@
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import torch
+
+import pulsar_app as pa
+from pulsar_app.fitting import Capture, fit, load_capture
+from pulsar_app.fitting.checkpoints import load_checkpoint
+
+TINY = {"steps": 60, "max_spheres": 500, "device": "cpu"}
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "fit-v1"
+
+
+def stop_at(step):
+    def on_step(progress):
+        if progress.step == step:
+            raise KeyboardInterrupt
+
+    return on_step
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(ball, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fit") / "new földer"
+    return folder, fit(ball, output=folder, refine_poses=True, **TINY)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "copy")
+
+
+def test_the_saved_scene_gives_the_picture_that_the_fit_ended_with(finished, ball):
+    folder, result = finished
+    assert json.loads((folder / "metrics.json").read_text()) == result.metrics
+    scene = pa.load_scene(folder / "scene.json", device="cpu")
+    assert len(scene.cameras) == 18 and tuple(scene.up) == ball.up
+    image = scene.render(scene.cameras[result.metrics["views"][0]["camera"]]).image
+    target, render, _ = torch.from_numpy(iio.imread(folder / "views" / "camera-016-0.png") / 255).chunk(3, 1)
+    assert (image - render).abs().max() < 1 / 255
+    assert -10 * (image - target).square().mean().log10() == pytest.approx(result.metrics["views"][0]["psnr"], abs=0.05)
+    assert b"f_rest_44" in (folder / "scene.spheres.ply").read_bytes()[:3000]
+    assert len(iio.imread(folder / "progress.gif")) > 10 and iio.imread(folder / "loss.png").std() > 0
+
+
+def test_a_resumed_fit_ends_exactly_as_an_unbroken_one(finished, ball, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        fit(ball, output=tmp_path, on_step=stop_at(27), refine_poses=True, **TINY)
+    assert json.loads((tmp_path / "metrics.json").read_text())["steps"] == 27
+    fit(ball, output=tmp_path, resume=True, device="cpu")
+    for name in ("scene.spheres.ply", "scene.json", "progress.gif"):
+        assert (tmp_path / name).read_bytes() == (finished[0] / name).read_bytes()
+
+
+def test_a_finished_fit_can_be_made_longer(copy, ball, device):
+    assert fit(ball, output=copy, resume=True, steps=70, device=device).metrics["steps"] == 70
+
+
+def test_an_earlier_result_is_replaced_only_when_asked(copy, ball):
+    (copy / "views" / "mine.png").write_bytes(b"mine")
+    before = contents(copy)
+    with pytest.raises(FileExistsError, match="resume or overwrite"):
+        fit(ball, output=copy, **TINY)
+    assert contents(copy) == before
+    fit(Capture(ball.train, ball.test[:1]), output=copy, overwrite=True, **TINY | {"steps": 1})
+    assert sorted(path.name for path in (copy / "views").iterdir()) == ["camera-016-0.png", "mine.png"]
+
+
+def test_resuming_refuses_what_does_not_match(copy, ball, tmp_path):
+    before = contents(copy)
+    for capture, options, message in [
+        (Capture(ball.train[1:]), {}, "other training views"),
+        (Capture([view.resized(20, 16) for view in ball.train]), {}, "same downscale"),
+        (ball, {"degree": 1}, "degree cannot change on resuming"),
+        (ball, {"steps": 10}, "at least the 60"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit(capture, output=copy, resume=True, **options)
+    assert contents(copy) == before
+    with pytest.raises(FileNotFoundError, match="no checkpoint"):
+        fit(ball, output=tmp_path / "none", resume=True)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(copy, ball, monkeypatch):
+    def fill_up(file, **arrays):
+        file.write(b"PK")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(copy)
+    monkeypatch.setattr(np, "savez", fill_up)
+    with pytest.raises(OSError, match=r"checkpoint\.npz: No space left"):
+        fit(ball, output=copy, resume=True, steps=61, device="cpu")
+    assert contents(copy) == before
+
+
+def header(**changes):
+    def change(arrays):
+        text = json.dumps(json.loads(arrays["header"].tobytes()) | changes)
+        return {"header": np.frombuffer(text.encode(), np.uint8)}
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (header(version=2, settings=None), "version 2, newer than 1; upgrade"),
+        (header(step=-1), "step must be between"),
+        (header(settings={}), "steps"),
+        (lambda arrays: {"spheres": arrays["spheres"][:, :8]}, r"spheres must be float32 \[3, 53, any\]"),
+        (lambda arrays: {"spheres": arrays["spheres"][..., :0]}, "the number of spheres"),
+        (lambda arrays: {"history": np.array([print], object)}, "allow_pickle"),
+    ],
+)
+def test_a_wrong_checkpoint_is_refused(copy, change, message):
+    arrays = dict(np.load(copy / "checkpoint.npz"))
+    np.savez(copy / "checkpoint.npz", **arrays | change(arrays))
+    with pytest.raises(pa.FileFormatError, match=rf"checkpoint\.npz: .*{message}"):
+        load_checkpoint(copy / "checkpoint.npz")
+
+
+def test_a_damaged_checkpoint_is_refused(copy):
+    path = copy / "checkpoint.npz"
+    whole = path.read_bytes()
+    for damaged in (b"", whole[: len(whole) // 2], whole[:5000] + bytes(100) + whole[5100:]):
+        path.write_bytes(damaged)
+        with pytest.raises(pa.FileFormatError, match="not a whole checkpoint"):
+            load_checkpoint(path)
+
+
+def test_a_fit_of_version_1_opens_and_goes_on(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "old")
+    metrics = json.loads((folder / "metrics.json").read_text())
+    capture = load_capture(folder / "photo.png")
+    scene = pa.load_scene(folder / "scene.json", device="cpu")
+    error = scene.render(scene.cameras[0]).image.clamp(0, 1) - capture.train[0].image / 255
+    assert -10 * error.square().mean().log10() == pytest.approx(metrics["psnr"], abs=0.01)
+    resumed = fit(capture, output=folder, resume=True, device="cpu").metrics
+    assert (metrics["steps"], resumed["steps"]) == (30, 60) and resumed["psnr"] > metrics["psnr"]
