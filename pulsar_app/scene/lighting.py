@@ -1,5 +1,6 @@
 """A scene's lights, applied to the surface that a camera sees."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -129,16 +130,18 @@ def _power(color: Vector, intensity: Scalar, device: torch.device) -> Tensor:
     return srgb_to_linear(column(color, device)) * column(intensity, device)
 
 
-def _panorama(image: Tensor | None, device: torch.device) -> Tensor:
-    return environment.studio(device) if image is None else on_device(image, device)
-
-
 def _prefiltered(image: Tensor | None, device: torch.device) -> environment.Prefiltered:
-    return environment.prefilter(_panorama(image, device))
+    return _prefiltered_studio(device) if image is None else environment.prefilter(on_device(image, device))
+
+
+@functools.cache
+def _prefiltered_studio(device: torch.device) -> environment.Prefiltered:
+    return environment.prefilter(environment.studio(device))
 
 
 def _sharp_panorama(image: Tensor | None, device: torch.device) -> Tensor:
-    return environment.with_margin(_panorama(image, device).permute(2, 0, 1))
+    image = environment.studio(device) if image is None else on_device(image, device)
+    return environment.with_margin(image.permute(2, 0, 1))
 
 
 def _panorama_axes(up: Vector, rotation: Scalar, device: torch.device) -> Tensor:

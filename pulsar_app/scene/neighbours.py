@@ -16,7 +16,7 @@ _ENTRIES = (0, 3, 4, 3, 1, 5, 4, 5, 2)
 
 COVER = 0.55  # of a neighbourhood's radius: closes the gaps in a surface
 _WINDOW = 48
-_WINDOW_EXCESS = 1.12  # a window misses some true neighbours, so it is about this much too wide
+_WINDOW_EXCESS = 1.07  # a window misses some true neighbours, so it is about this much too wide
 _SAMPLE = 100_000
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +27,10 @@ def load_environment(path: str | os.PathLike[str]) -> Tensor:
     with file.open("rb") as stream:
         start = stream.read(4096)
     try:
-        match file.suffix.lower():
-            case ".hdr":
-                pixels = _read_radiance(file, start)
-            case ".exr":
-                pixels = _read_exr(file, start)
-            case _:
-                raise ValueError("an environment map must be an .hdr or .exr file")
+        if (read := {".hdr": _read_radiance, ".exr": _read_exr}.get(file.suffix.lower())) is None:
+            raise ValueError("an environment map must be an .hdr or .exr file")
+        with _without_stderr(), redirect_stdout(None):
+            pixels = read(file, start)
     except (ValueError, RuntimeError) as error:
         raise FileFormatError(f"cannot read {path}: {error}") from error
     # Half floats overflow to infinity in the sun.
@@ -75,6 +74,19 @@ def _read_exr(file: Path, start: bytes) -> npt.NDArray[Any]:
         if all(name in channels for name in names):
             return np.stack([channels[name].pixels for name in names], -1)
     raise ValueError(f"it has no R, G and B channels, only {', '.join(channels)}")
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """Both decoders print from C about a damaged file, which the exception already reports."""
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _check_size(width: int, height: int) -> None:

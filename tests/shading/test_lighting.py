@@ -138,12 +138,13 @@ def test_a_panorama_file_reads_back(panorama_file):
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.9])
-def test_a_truncated_panorama_is_refused(panorama_file, share):
+def test_a_truncated_panorama_is_refused(panorama_file, share, capfd):
     path, _ = panorama_file
     content = path.read_bytes()
     path.write_bytes(content[: int(share * len(content))])
     with pytest.raises(pa.FileFormatError, match=path.name):
         pa.load_environment(path)
+    assert capfd.readouterr().err == ""
 
 
 def test_a_panorama_that_claims_to_be_huge_is_refused(tmp_path):
