@@ -1,6 +1,8 @@
 """The optimisation itself, a step at a time."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -24,7 +26,7 @@ _FIRST_OPACITY = 0.5
 _ROUNDS = 40  # of pruning and splitting, if they went on to the end
 _FULL_BY, _LAST_ROUND = 0.6, 0.75  # shares of a fit
 _FIRST_SHARE = 0.25  # of the budget
-_RANDOM = False
+_RANDOM_BACKGROUNDS = 0.5
 _MEASUREMENTS = 500  # in a whole fit. Each waits for the device.
 _SURVEY_PIXELS = 2**21  # in one batch
 
@@ -57,11 +59,9 @@ class Trainer:
         views = capture.train
         background = torch.tensor(settings.background, device=state.spheres.device)
         self._store = ViewStore(views, team.share(list(range(len(views)))), background)
-        # Against a background that keeps changing, only an empty pixel can match a transparent one.
-        transparent = any(view.image.shape[-1] == 4 for view in views) and _RANDOM
-        self._batches = self._store.shuffled(
-            settings.views_per_step, (settings.seed or 0, team.rank), state.step, transparent
-        )
+        transparent = any(view.image.shape[-1] == 4 for view in views)
+        self._random_until = math.ceil(_RANDOM_BACKGROUNDS * settings.steps) if transparent else 0
+        self._batches = self._stream()
         self._survey_size = min(
             16, max(1, _SURVEY_PIXELS // max(view.camera.width * view.camera.height for view in views))
         )
@@ -124,6 +124,14 @@ class Trainer:
             replace(view, camera=refinement.corrected(view.camera.to("cpu"), twist, self.state.reach))
             for view, twist in zip(self.capture.train, self.state.corrections[0].cpu(), strict=True)
         ]
+
+    def _stream(self) -> Iterator[Batch]:
+        """Against a background that keeps changing, only an empty pixel matches a transparent one. Once the outlines
+        are right, the fit's own background takes over, and they are polished against it."""
+        size, seed = self.settings.views_per_step, (self.settings.seed or 0, self.team.rank)
+        early = max(0, self._random_until - self.state.step)
+        yield from itertools.islice(self._store.shuffled(size, seed, self.state.step, random_backgrounds=True), early)
+        yield from self._store.shuffled(size, seed, self.state.step, random_backgrounds=False)
 
     def _descend(self, eyes: Tensor, terms: int, colors: Tensor, gradients: kernels.Decoded) -> None:
         state, team, count = self.state, self.team, self.state.spheres.shape[2]
