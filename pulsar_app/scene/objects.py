@@ -89,7 +89,7 @@ class SceneObject(Checked):
             return "stored"
         if len(self.cloud) > FEW_POINTS:
             return "spacing"
-        return self._cache.constant(_ball_radius, self.cloud.positions)
+        return self._cache.constant(ball_radius, self.cloud.positions)
 
     def _radii(self) -> Scalar:
         """Before `radius_scale` and `scale`."""
@@ -150,7 +150,7 @@ def _are_known(normals: Tensor | None) -> bool:
     return normals is not None and bool(neighbours.sampled(normals).any(1).float().mean() > 0.9)
 
 
-def _ball_radius(positions: Tensor) -> float:
+def ball_radius(positions: Tensor) -> float:
     """Large enough to see, and small enough that most balls stand apart."""
     points = positions[positions.isfinite().all(1)].double()
     distances = (points[:, None] - points).norm(dim=-1)

@@ -9,9 +9,11 @@ from pathlib import Path
 import torch
 
 from pulsar_app.errors import FileFormatError
+from pulsar_app.model.blends import NearestBlend
 from pulsar_app.points import PointCloud, load_points, sample_surface
+from pulsar_app.scene.materials import Material
 from pulsar_app.scene.model import Scene
-from pulsar_app.scene.objects import FEW_POINTS, SceneObject, Source
+from pulsar_app.scene.objects import FEW_POINTS, SceneObject, Source, ball_radius
 
 _MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl", ".glb")
 _MESH_SAMPLES = 200_000
@@ -26,7 +28,13 @@ def open_points(file: Path, device: torch.device) -> Scene:
     if cloud.units == "degree":
         cloud = _in_metres(cloud)
     normals = "auto" if len(cloud) > FEW_POINTS else "spheres"
-    return Scene([SceneObject(cloud.to(device), normals=normals, name=file.stem, _source=source)])
+    item = SceneObject(cloud.to(device), normals=normals, name=file.stem, _source=source)
+    if 1 < len(cloud) <= FEW_POINTS and cloud.radii is not None:
+        radius = ball_radius(cloud.positions)
+        if cloud.radii.max() < radius / 4:  # a few specks, which would leave the picture blank
+            item.radius, item.material = radius, Material()
+            return Scene([item], blend=NearestBlend())
+    return Scene([item])
 
 
 def load_source(source: Source) -> PointCloud:

@@ -11,6 +11,7 @@ from pulsar_app.model import poses
 from pulsar_app.model.camera import Camera
 from pulsar_app.scene.geometry import Geometry, turn_about
 from pulsar_app.scene.neighbours import sampled
+from pulsar_app.scene.objects import FEW_POINTS
 from pulsar_app.shading.fields import Vector
 from pulsar_app.shading.vectors import level_axes, unit
 
@@ -143,11 +144,11 @@ def orbit(camera: Camera, bounds: Bounds, up: Vector, count: int, *, refit: bool
 
 
 def _bulk(rows: Tensor) -> Tensor:
-    """The rows whose points are no further from the middle nine tenths than those are wide."""
+    """The rows whose points are near the middle nine tenths."""
     points = rows[:, :3]
     low = points.quantile(0.05, 0, interpolation="lower")
     high = points.quantile(0.95, 0, interpolation="higher")
-    margin = 0.75 * (high - low).max()
+    margin = (0.75 if len(rows) > FEW_POINTS else 10) * (high - low).max()  # among few, each point counts
     return rows[((points >= low - margin) & (points <= high + margin)).all(1)] if margin > 0 else rows
 
 

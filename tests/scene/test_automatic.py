@@ -97,4 +97,4 @@ def test_every_real_file_opens_to_a_picture(real_data, monkeypatch):
             scene = pa.load_scene(file)
         frame = scene._draft(scene.framing(96, 72))
         assert frame.image.isfinite().all(), file.name
-        assert frame.image.min() < 0.99 and frame.alpha.mean() < 0.8, file.name
+        assert frame.alpha.max() > 0.9 and frame.alpha.mean() < 0.8, file.name
