@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pulsar_app.checks import broadcast_shapes, check_number, check_same_device, check_tensor
+from pulsar_app.checks import check_number, check_same_device, check_tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,6 @@ class Spheres:
         self._check_per_sphere("radii", self.radii)
         if self.opacities is not None:
             self._check_per_sphere("opacities", self.opacities)
-        broadcast_shapes(**self._leading_shapes())
 
     @property
     def device(self) -> torch.device:
@@ -60,11 +59,3 @@ class Spheres:
         if count > 1 and value.shape == (*self.positions.shape[:-1], 1):
             raise ValueError(f"{name} must have shape [..., {count}], got {list(value.shape)}; squeeze the last axis")
         return check_same_device(name, value, "positions", self.positions)
-
-    def _leading_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
-            "positions": self.positions.shape[:-2],
-            "radii": self.radii.shape[:-1] if isinstance(self.radii, Tensor) else (),
-            "features": self.features.shape[:-2],
-            "opacities": self.opacities.shape[:-1] if isinstance(self.opacities, Tensor) else (),
-        }

@@ -35,7 +35,8 @@ def placement(tensor: torch.Tensor) -> tuple[int, int, int, int]:
         index = tensor.get_device()
         if problem := cuda_problem(index):
             raise RuntimeError(f"cannot run on {tensor.device}: {problem}")
-        return index, torch.cuda.current_stream(index).cuda_stream, 0, 0
+        # What torch's own generated code calls: torch.cuda.current_stream costs as much as a launch.
+        return index, torch._C._cuda_getCurrentRawStream(index), 0, 0
     if not tensor.is_cpu:
         raise ValueError(f"tensors must be on the CPU or a CUDA device, got {tensor.device}")
     return -1, 0, torch.get_num_threads(), len(INSTRUCTION_SETS) - 1

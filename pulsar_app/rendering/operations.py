@@ -37,24 +37,22 @@ class _Call:
     """One call of the core on a request."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
-        inputs = [None if tensor is None else tensor.contiguous() for tensor in arguments[:_INPUT_COUNT]]
+        inputs = arguments[:_INPUT_COUNT]
         height, width, projection, blend, numbers = arguments[_INPUT_COUNT:_REQUEST_LENGTH]
         self.layout: Layout = layout_of(tuple([None if t is None else t.shape for t in inputs]), height, width)
+        inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
         for number, shape in self.layout.expansions:
             inputs[number] = arguments[number].expand(shape).contiguous()
         self.inputs: list[Any] = inputs  # the job only points at them
-        self.device = arguments[0].device
+        self.floats: Callable[..., Tensor] = arguments[0].new_empty
         self.pixels = (*self.layout.batch, height, width)
         self.job = native.core.RenderJob(*inputs, self.layout.sizes, self.layout.rows, projection, blend, numbers)
 
-    def floats(self, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=torch.float32, device=self.device)
-
-    def bytes(self, count: int) -> Tensor:
-        return torch.empty(count, dtype=torch.uint8, device=self.device)
+    def scratch(self, size: int) -> Tensor:
+        return self.floats(size, dtype=torch.uint8)
 
     def run(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        return method(native.placement(self.inputs[0]), self.bytes, *arguments) if self.layout.sizes[0] else None
+        return method(native.placement(self.inputs[0]), self.scratch, *arguments) if self.layout.sizes[0] else None
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
@@ -63,9 +61,9 @@ def _forward(*arguments: Any) -> tuple[Tensor, ...]:
     views, spheres, channels = call.layout.sizes[:3]
     picture = call.floats(*call.pixels, channels), call.floats(*call.pixels), call.floats(*call.pixels)
     traces = call.floats(*call.pixels, 3 if keep_traces else 0)
-    footprints = call.bytes(views * spheres * native.core.footprint_bytes if keep_lists else 0)
+    footprints = call.scratch(views * spheres * native.core.footprint_bytes if keep_lists else 0)
     lists = call.run(call.job.forward, *picture, traces, footprints)
-    return *picture, traces, footprints, lists if keep_lists and lists is not None else call.bytes(0)
+    return *picture, traces, footprints, lists if keep_lists and lists is not None else call.scratch(0)
 
 
 def _fake_pixels(arguments: Sequence[Any]) -> tuple[int, ...]:

@@ -20,6 +20,12 @@ struct IsKept {
   __device__ bool operator()(uint64_t item) const { return item != Projected::kLeftOut; }
 };
 
+constexpr int kRun = 8;  // pairs for each thread: one search, and one whole sector of each array
+
+struct alignas(16) Run {
+  uint32_t at[kRun];
+};
+
 struct Pairs {
   uint32_t *bins, *ids;
 };
@@ -32,16 +38,30 @@ __global__ void count_pairs(const uint64_t* order, uint32_t spheres, const Footp
   touched[rank] = box, counts[rank] = box.area();
 }
 
-// One thread a pair, so that a huge sphere is no one thread's burden.
+// Each thread emits the same number of pairs, so that a huge sphere is no one thread's burden. The arrays have room
+// for a whole last run.
 __global__ void emit_pairs(const uint64_t* order, uint32_t spheres, const Box* touched, const uint32_t* ends,
                            uint32_t pairs, Bins bins, uint32_t spheres_per_view, Pairs out) {
-  const int64_t pair = thread_index();
-  if (pair >= pairs) return;
-  const uint32_t rank = thrust::upper_bound(thrust::seq, ends, ends + spheres, uint32_t(pair)) - ends;
-  const Box box = touched[rank];
-  const uint32_t id = order[rank] >> 32, within = ends[rank] - 1 - uint32_t(pair), width = box.right - box.left;
-  out.bins[pair] = bins.at(id / spheres_per_view, box.top + within / width, box.left + within % width);
-  out.ids[pair] = id;
+  const int64_t first = thread_index() * kRun;
+  if (first >= pairs) return;
+  uint32_t rank = thrust::upper_bound(thrust::seq, ends, ends + spheres, uint32_t(first)) - ends;
+  Box box = touched[rank];
+  uint32_t id = order[rank] >> 32, view = id / spheres_per_view;
+  const uint32_t emitted = first - (ends[rank] - box.area()), width = box.right - box.left;
+  int row = box.top + emitted / width, column = box.left + emitted % width;
+
+  Run run_bins, run_ids;
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) {
+    run_bins.at[i] = bins.at(view, row, column), run_ids.at[i] = id;
+    if (++column < box.right) continue;
+    if (++row == box.bottom && ++rank < spheres) {
+      box = touched[rank], id = order[rank] >> 32, view = id / spheres_per_view, row = box.top;
+    }
+    column = box.left;
+  }
+  *reinterpret_cast<Run*>(out.bins + first) = run_bins;
+  *reinterpret_cast<Run*>(out.ids + first) = run_ids;
 }
 
 __global__ void find_starts(const uint32_t* sorted_bins, uint32_t pairs, uint32_t count, int shift, uint32_t* words) {
@@ -94,9 +114,9 @@ const uint32_t* bin_spheres(const Cuda& cuda, const Job& job, const Footprint* f
 
   size_t bytes = most_scratch(compact, sort_spheres, sum_counts, sort_pairs);
   char* scratch;
-  std::tie(scratch, selected, order.d_buffers[1], touched, ends, emitted.bins, emitted.ids, sorted.bins) =
-      memory.take(Array<char>{int64_t(bytes)}, Array<uint32_t>{1}, Array<uint64_t>{spheres}, Array<Box>{spheres},
-                  Array<uint32_t>{spheres}, Array<uint32_t>{pairs}, Array<uint32_t>{pairs}, Array<uint32_t>{pairs});
+  std::tie(scratch, selected, order.d_buffers[1], touched, ends, emitted.bins, emitted.ids, sorted.bins) = memory.take(
+      Array<char>{int64_t(bytes)}, Array<uint32_t>{1}, Array<uint64_t>{spheres}, Array<Box>{spheres},
+      Array<uint32_t>{spheres}, Array<uint32_t>{pairs + kRun}, Array<uint32_t>{pairs + kRun}, Array<uint32_t>{pairs});
   uint32_t* const words = memory.result(Lists::first_position(count) + pairs);
   sorted.ids = words + Lists::first_position(count);
 
@@ -105,8 +125,8 @@ const uint32_t* bin_spheres(const Cuda& cuda, const Job& job, const Footprint* f
   launch(cuda, count_pairs, ceil_div(spheres, kThreads), kThreads, order.Current(), spheres, footprints, bins.shift,
          touched, ends);
   check(sum_counts(scratch, bytes));
-  launch(cuda, emit_pairs, ceil_div(pairs, kThreads), kThreads, order.Current(), spheres, touched, ends, pairs, bins,
-         job.spheres, emitted);
+  launch(cuda, emit_pairs, ceil_div(pairs, kThreads * kRun), kThreads, order.Current(), spheres, touched, ends, pairs,
+         bins, job.spheres, emitted);
   check(sort_pairs(scratch, bytes));
   launch(cuda, find_starts, ceil_div(count + 1, kThreads), kThreads, sorted.bins, pairs, count, bins.shift, words);
   return words;

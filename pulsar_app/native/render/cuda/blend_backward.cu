@@ -1,5 +1,6 @@
-// Each batch of spheres is gone over twice. As pixels, the lanes retrace their hits in order and leave a Link for each.
-// As spheres, they then sum their own links in registers, so a sphere costs one set of atomics for each patch.
+// Lanes work as spheres here: each sums its own pixels in registers, so a sphere costs one set of atomics a patch.
+// Where a hit's weight depends on those before it, the lanes first go over the batch as pixels, in order, and leave
+// a Link for each hit.
 #include "common/sums.cuh"
 #include "render/cuda/channels.cuh"
 #include "render/cuda/patch.cuh"
@@ -12,18 +13,24 @@ struct Outputs {
   CameraGradient* rays;  // [tile, patch, part], or null
 };
 
-// What a sphere reads about a pixel.
-struct alignas(16) PixelRay {
+struct alignas(16) Pixel {
   Ray<float> ray;
-  float of_hit_depth;
+  PixelGradient<float> gradient;
+  Retracing retracing;
 };
 
 template <int K>
+struct OrderedLinks {
+  PerLane<Channels<K>> features;
+  float2 at[kWarp][kWarp + 1];  // [sphere, pixel], padded so that both ways through it spread over the banks
+};
+
+template <class Blend, int K>
 struct Shared {
   Walk::Shared walk;
-  PerLane<Channels<K>> features, of_colours;
-  PerLane<PixelRay> rays;
-  float2 links[kWarp][kWarp + 1];  // [sphere, pixel], padded so that both ways through it spread over the banks
+  PerLane<Pixel> pixels;
+  PerLane<Channels<K>> of_colours;
+  std::conditional_t<Blend::kOrdered, OrderedLinks<K>, std::nullptr_t> links;
 };
 
 template <int K>
@@ -39,24 +46,40 @@ __device__ PixelGradient<float> load_upstream(const Job& job, const Patch& patch
   return pixel;
 }
 
-// As a sphere: sums over the pixels in `linked`, and adds the result to the sphere's gradients.
-template <class Blend, int K>
-__device__ void gather_links(const Job& job, const Blend& blend, const Shared<K>& shared, uint32_t linked, int view,
-                             uint32_t index, const Outputs& out, SumPass pass, RayGradient<float>& of_rays) {
-  const Candidate sphere = shared.walk.spheres[threadIdx.x];
-  FootprintGradient<float> sum;
-  Channels<K> of_features;
-  while (linked) {
-    const int lane = pop_lowest(linked);
-    const auto link = bit_cast<Link<float>>(shared.links[threadIdx.x][lane]);
-    of_features.add(link.weight, shared.of_colours[lane]);
-    if (!out.balls.count) continue;
-    const PixelRay pixel = shared.rays[lane];
-    const Crossing<float> crossing = cross(job, pixel.ray, sphere);
-    const auto gradient = blend.adjoint(job, pixel.ray, sphere, crossing, link, link.weight * pixel.of_hit_depth);
-    cross_adjoint(job, pixel.ray, sphere, crossing, gradient, sum, out.rays, of_rays);
-  }
+// False if the forward pass did not use this hit. `colour` is the image's upstream gradient times the features.
+template <class Blend>
+__device__ bool find_link(const Job& job, const Blend& blend, Pixel& pixel, const Candidate& sphere,
+                          const Crossing<float>& crossing, float colour, Link<float>& link) {
+  if (!(crossing.hit & pixel.retracing.reaches(sphere))) return false;
+  const auto sample = blend.sample(job, pixel.ray, sphere, crossing);
+  link = blend.retrace(pixel.retracing.state, sphere, sample, true, pixel.retracing.ends_at(sphere),
+                       pixel.gradient.value(colour, sample.depth), pixel.gradient.total);
+  return link.weight != 0 || link.slope != 0;
+}
 
+// As a pixel, finds the links of the batch in order. Returns, as a sphere, the pixels that it has links with.
+template <class Blend, int K>
+__device__ uint32_t link_in_order(const Job& job, const Blend& blend, Walk& walk, Pixel& pixel,
+                                  const Channels<K>& of_colour, const Channels<K>& features, OrderedLinks<K>& links) {
+  links.features.put(features);
+  __syncwarp();
+  uint32_t linked = 0;
+  while (walk.candidates) {
+    const int slot = pop_lowest(walk.candidates);
+    const Candidate sphere = walk.sphere(slot);
+    const float colour = of_colour.dot(links.features[slot]);
+    Link<float> link;
+    if (!find_link(job, blend, pixel, sphere, cross(job, pixel.ray, sphere), colour, link)) continue;
+    links.at[slot][threadIdx.x] = bit_cast<float2>(link);
+    linked |= 1u << slot;
+  }
+  __syncwarp();
+  return transposed(linked);
+}
+
+template <int K>
+__device__ void add_to_sphere(const Job& job, int view, uint32_t index, const FootprintGradient<float>& sum,
+                              const Channels<K>& of_features, const Outputs& out, SumPass pass) {
   const int64_t id = int64_t(view) * job.spheres + index;
   if (out.balls.count) out.balls.add(pass, 4 * id, float4{sum.x, sum.y, sum.z, sum.radius});
   if (out.strengths.count) out.strengths.add(pass, id, sum.strength);
@@ -66,47 +89,53 @@ __device__ void gather_links(const Job& job, const Blend& blend, const Shared<K>
   of_features.write(job, out.features.values + row, add, add);
 }
 
-template <class Blend, int K>
+// kWithRays adds the gradient of the intrinsics, which few want and which is a fifth of the arithmetic.
+template <class Blend, int K, bool kWithRays>
 __global__ void __launch_bounds__(Patch::kThreads)
     blend_backward_kernel(Job job, Blend blend, Lists lists, Backward backward, Outputs out, SumPass pass) {
-  __shared__ Shared<K> all_shared[Patch::kPerTile];
-  Shared<K>& shared = all_shared[threadIdx.y];
+  __shared__ Shared<Blend, K> all_shared[Patch::kPerTile];
+  Shared<Blend, K>& shared = all_shared[threadIdx.y];
   const Patch patch(job);
-  const Ray<float> ray = patch.ray(job);
-  Retracing retracing(patch, backward.picture.traces);
-  bool live = retracing.end > 0;
-
-  Channels<K> of_colour;
-  PixelGradient<float> pixel;
-  if (live) pixel = load_upstream(job, patch, backward, of_colour);
-  shared.of_colours.put(of_colour);
-  shared.rays.put({ray, pixel.of_hit_depth});
+  Pixel own{patch.ray(job), {}, Retracing(patch, backward.picture.traces)};
+  bool live = own.retracing.end > 0;
+  Channels<K> own_of_colour;
+  if (live) own.gradient = load_upstream(job, patch, backward, own_of_colour);
+  shared.pixels.put(own);
+  shared.of_colours.put(own_of_colour);
 
   RayGradient<float> of_rays;
-  for (Walk walk(job, lists, patch, shared.walk, retracing.patch_end()); walk.next(blend, live);) {
-    if (walk.holds_sphere()) shared.features.put(Channels<K>::load(job, job.features_of(patch.view, walk.index)));
-    __syncwarp();
-    uint32_t linked = 0;
-    while (walk.candidates) {
-      const int slot = pop_lowest(walk.candidates);
-      const Candidate sphere = walk.sphere(slot);
-      if (!retracing.reaches(sphere)) break;
-      const Crossing<float> crossing = cross(job, ray, sphere);
-      if (!crossing.hit) continue;
-      const auto sample = blend.sample(job, ray, sphere, crossing);
-      const float value = pixel.value(of_colour.dot(shared.features[slot]), sample.depth);
-      const Link<float> link =
-          blend.retrace(retracing.state, sphere, sample, true, retracing.ends_at(sphere), value, pixel.total);
-      shared.links[slot][threadIdx.x] = bit_cast<float2>(link);
-      linked |= uint32_t(link.weight != 0 || link.slope != 0) << slot;
+  for (Walk walk(job, lists, patch, shared.walk, own.retracing.patch_end()); walk.next(blend, live);) {
+    live = own.retracing.end > walk.last_sphere().position + 1;
+    const auto features = Channels<K>::load(job, walk.covered ? job.features_of(patch.view, walk.index) : nullptr);
+    uint32_t lanes = walk.covered;
+    if constexpr (Blend::kOrdered) lanes = link_in_order(job, blend, walk, own, own_of_colour, features, shared.links);
+    if (!lanes) continue;
+
+    const Candidate sphere = walk.sphere(threadIdx.x);
+    FootprintGradient<float> sum;
+    Channels<K> of_features;
+    bool was_used = false;
+    while (lanes) {
+      const int lane = pop_lowest(lanes);
+      Pixel pixel = shared.pixels[lane];
+      const Channels<K> of_colour = shared.of_colours[lane];
+      const Crossing<float> crossing = cross(job, pixel.ray, sphere);
+      Link<float> link;
+      if constexpr (Blend::kOrdered) {
+        link = bit_cast<Link<float>>(shared.links.at[threadIdx.x][lane]);
+      } else if (!find_link(job, blend, pixel, sphere, crossing, of_colour.dot(features), link)) {
+        continue;
+      }
+      was_used = true;
+      of_features.add(link.weight, of_colour);
+      const auto gradient =
+          blend.adjoint(job, pixel.ray, sphere, crossing, link, link.weight * pixel.gradient.of_hit_depth);
+      cross_adjoint(job, pixel.ray, sphere, crossing, gradient, sum, kWithRays, of_rays);
     }
-    live = retracing.end > walk.last_sphere().position + 1;
-    __syncwarp();
-    linked = transposed(linked);
-    if (linked) gather_links(job, blend, shared, linked, patch.view, walk.index, out, pass, of_rays);
+    if (was_used) add_to_sphere(job, patch.view, walk.index, sum, of_features, out, pass);
   }
 
-  if (!out.rays) return;
+  if (!kWithRays) return;
   const CameraGradient share = of_rays.to_camera(Lens::of(job, patch.view), [](float lane) { return warp_sum(lane); });
   if (threadIdx.x == 0)
     out.rays[(int64_t(blockIdx.x) * Patch::kPerTile + threadIdx.y) * gridDim.y + blockIdx.y] = share;
@@ -133,8 +162,10 @@ BlendGradients blend_backward(const Cuda& cuda, const Job& job, const Lists& lis
                     fixed(out.balls), fixed(out.strengths), fixed(out.features));
     compute_sums(cuda, backward.deterministic, {out.balls, out.strengths, out.features}, [&](SumPass pass) {
       with_blend(job, [&](auto blend) {
-        launch_patches(cuda, blend_backward_kernel<decltype(blend), decltype(k)::value>, parts, job, blend, lists,
-                       backward, out, pass);
+        using Blend = decltype(blend);
+        constexpr int K = decltype(k)::value;
+        const auto kernel = out.rays ? blend_backward_kernel<Blend, K, true> : blend_backward_kernel<Blend, K, false>;
+        launch_patches(cuda, kernel, parts, job, blend, lists, backward, out, pass);
       });
     });
   });

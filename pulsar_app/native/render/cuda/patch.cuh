@@ -101,6 +101,7 @@ class Walk {
 
   int size = 0;         // of the batch
   uint32_t index = 0;   // as a sphere, if this lane is under `size`: its index
+  uint32_t covered;     // as a sphere: the live pixels in its box
   uint32_t candidates;  // as a pixel: the spheres of the batch to test, in order
 
   // Stops at position `end`, if that comes before the list's.
@@ -121,7 +122,7 @@ class Walk {
     if (size == 0) return false;
     __syncwarp();
 
-    uint32_t covered = 0;
+    covered = 0;
     if (holds_sphere()) {
       const uint32_t position = shared_.queue[(head_ + threadIdx.x) % kQueueSize], id = __ldg(lists_.words + position);
       const Footprint footprint = lists_.footprints[id];
@@ -172,6 +173,7 @@ struct Retracing {
   BlendState<float> state;
   uint32_t end = 0;
 
+  Retracing() = default;
   __device__ Retracing(const Patch& patch, const Trace* traces) {
     if (!patch.inside) return;
     const Trace trace = traces[patch.pixel];

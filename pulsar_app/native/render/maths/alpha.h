@@ -7,7 +7,7 @@ namespace pulsar {
 
 class Alpha {
  public:
-  static constexpr bool kOneWinner = false, kOrdersHitsByDepth = false, kStrengthFollowsRadius = true;
+  static constexpr bool kOneWinner = false, kOrdered = true, kStrengthFollowsRadius = true;
 
   PULSAR_FN explicit Alpha(const Job& job) : tolerance_(job.tolerance) {}
 

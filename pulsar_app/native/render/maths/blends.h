@@ -1,5 +1,8 @@
 // The list of blends. Each is a class with the same members, which the kernels of both devices are templates over:
 //
+//   kOneWinner            one hit takes the whole pixel
+//   kOrdered              a hit's weight depends on those before it; otherwise retrace leaves the pixel as it is
+//   kStrengthFollowsRadius
 //   shape, shape_adjoint  a sphere's drawn radius and strength
 //   key, bound            the order in which spheres are taken, and what a key promises about those from there on
 //   sample                what the blend reads off one hit

@@ -20,7 +20,7 @@ struct HitList {
     const auto put = [&](int64_t sphere, float its_weight, float its_depth) {
       if (at < end) out.index[at] = sphere, out.weight[at] = its_weight, out.depth[at] = its_depth;
     };
-    for (; Blend::kOrdersHitsByDepth && at > first; --at) {
+    for (; !Blend::kOrdered && at > first; --at) {
       if (make_claim(out.depth[at - 1], out.index[at - 1]) < make_claim(depth, index)) break;
       put(out.index[at - 1], out.weight[at - 1], out.depth[at - 1]);
     }

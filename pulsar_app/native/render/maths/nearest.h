@@ -14,7 +14,7 @@ PULSAR_FN float claim_depth(Claim claim) { return claim == kNoClaim ? INFINITY :
 
 class Nearest : public SolidShape {
  public:
-  static constexpr bool kOneWinner = true, kOrdersHitsByDepth = true, kStrengthFollowsRadius = false;
+  static constexpr bool kOneWinner = true, kOrdered = false, kStrengthFollowsRadius = false;
 
   PULSAR_FN explicit Nearest(const Job&) {}
 

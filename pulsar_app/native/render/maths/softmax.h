@@ -8,7 +8,7 @@ namespace pulsar {
 
 class Softmax : public SolidShape {
  public:
-  static constexpr bool kOneWinner = false, kOrdersHitsByDepth = true, kStrengthFollowsRadius = false;
+  static constexpr bool kOneWinner = false, kOrdered = false, kStrengthFollowsRadius = false;
 
   PULSAR_FN explicit Softmax(const Job& job)
       : far_(job.far),
