@@ -1,5 +1,6 @@
 """What a fit is given: images, each with the pinhole camera that saw it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -7,7 +8,8 @@ from torch import Tensor
 
 from pulsar_app.checks import check_integer
 from pulsar_app.fitting.captures import resampling
-from pulsar_app.model.camera import Camera
+from pulsar_app.imaging import rotate90
+from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.points.cloud import PointCloud
 
 
@@ -45,19 +47,35 @@ class View:
         """The same view on another device."""
         return View(self.name, self.camera.to(device), self.image.to(device))
 
-    def cropped(self, left: int, top: int, width: int, height: int) -> "View":
-        """The part that starts at column `left` and row `top`."""
-        check_integer("left", left, 0, self.camera.width - 1)
-        check_integer("top", top, 0, self.camera.height - 1)
-        check_integer("width", width, 1, self.camera.width - left)
-        check_integer("height", height, 1, self.camera.height - top)
-        intrinsics = self.camera.intrinsics - self.camera.intrinsics.new_tensor([0, 0, left, top])
-        camera = replace(self.camera, intrinsics=intrinsics, width=width, height=height)
-        return View(self.name, camera, self.image[top : top + height, left : left + width].contiguous())
+    def resized(self, width: int, height: int, *, window: Sequence[float] | None = None) -> "View":
+        """The view at another resolution. Shrinking averages over each new pixel's area.
 
-    def resized(self, width: int, height: int) -> "View":
-        """The same view at another resolution. Shrinking averages over each new pixel's area."""
-        return View(self.name, self.camera.resized(width, height), resampling.resize(self.image, width, height))
+        `window` crops it first, to `(left, top, right, bottom)` in pixels.
+        """
+        check_integer("width", width, 1, MAX_IMAGE_SIDE)
+        check_integer("height", height, 1, MAX_IMAGE_SIDE)
+        whole = (0, 0, self.camera.width, self.camera.height)
+        window = whole if window is None else tuple(window)
+        if len(window) != 4 or not (0 <= window[0] < window[2] <= whole[2] and 0 <= window[1] < window[3] <= whole[3]):
+            raise ValueError(f"window must be (left, top, right, bottom) within {whole}, got {window}")
+        if window == whole == (0, 0, width, height):
+            return self
+        left, top, right, bottom = window
+        intrinsics = self.camera.intrinsics
+        scale = intrinsics.new_tensor([width / (right - left), height / (bottom - top)] * 2)
+        intrinsics = (intrinsics - intrinsics.new_tensor([0, 0, left, top])) * scale
+        camera = replace(self.camera, intrinsics=intrinsics, width=width, height=height)
+        return View(self.name, camera, resampling.resize(self.image, window, width, height))
+
+    def turned(self, *, clockwise: bool = True) -> "View":
+        """The view after a quarter turn of its image, with the camera rolled to match."""
+        camera = self.camera
+        x, y, z, last = camera.world_to_camera
+        fx, fy, cx, cy = camera.intrinsics
+        pose = torch.stack([-y, x, z, last] if clockwise else [y, -x, z, last])
+        intrinsics = torch.stack([fy, fx, camera.height - cy, cx] if clockwise else [fy, fx, cy, camera.width - cx])
+        camera = replace(camera, world_to_camera=pose, intrinsics=intrinsics, width=camera.height, height=camera.width)
+        return View(self.name, camera, rotate90(self.image[None], clockwise=clockwise)[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from pulsar_app.errors import FileFormatError
 from pulsar_app.fitting.captures.capture import Capture, View
 from pulsar_app.fitting.captures.lenses import Lens, undistort
 from pulsar_app.fitting.captures.listing import Listing, Shot
-from pulsar_app.fitting.captures.photos import PHOTO_SUFFIXES, read_photo
+from pulsar_app.fitting.captures.photos import PHOTO_SUFFIXES, read_photo, upright
 from pulsar_app.fitting.captures.placement import Placement
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.points.cloud import PointCloud
@@ -144,14 +144,18 @@ def _only_photo(folder: Path) -> Path:
 
 def _unposed_view(path: Path, device: torch.device) -> View:
     """The photograph, seen from 1 along +z by a camera that faces the origin."""
-    image, _ = read_photo(path)
+    image, orientation = read_photo(path)
+    image = upright(image.to(device), orientation)
     height, width = image.shape[:2]
     camera = Camera.look_at((0, 0, 1), (0, 0, 0), width=width, height=height, near=0.01, far=100)
-    return View(path.name, camera, image).to(device)
+    return View(path.name, camera.to(device), image)
 
 
 def _shrunk(view: View, factor: float) -> View:
-    return view.resized(max(1, round(view.camera.width / factor)), max(1, round(view.camera.height / factor)))
+    """Crops off what would not fill a new pixel, so that a whole factor averages whole pixels and blurs no more."""
+    width, height = (max(1, int(side / factor)) for side in (view.camera.width, view.camera.height))
+    window = (0, 0, min(width * factor, view.camera.width), min(height * factor, view.camera.height))
+    return view.resized(width, height, window=window)
 
 
 def _with_same_channels(views: list[View]) -> list[View]:

@@ -1,15 +1,28 @@
 """Resampling of uint8 `[H, W, 3 or 4]` images, on the device where they are."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pulsar_app.imaging import warp_affine
 
-def resize(image: Tensor, width: int, height: int) -> Tensor:
-    """The image at another size. Shrinking averages over each new pixel's area, so fine patterns do not alias."""
-    if image.shape[:2] == (height, width):
-        return image
-    return _from_planes(F.interpolate(_to_planes(image), (height, width), mode="area"))
+
+def resize(image: Tensor, window: Sequence[float], width: int, height: int) -> Tensor:
+    """The part `(left, top, right, bottom)` of an image, at a new size.
+
+    Each new pixel is the mean of samples at most one old pixel apart, so fine patterns do not alias.
+    """
+    left, top, right, bottom = window
+    across, down = math.ceil((right - left) / width), math.ceil((bottom - top) / height)
+    x_step, y_step = (right - left) / (width * across), (bottom - top) / (height * down)
+    # The warp centres pixels on integers.
+    matrix = [[x_step, 0, left + (x_step - 1) / 2], [0, y_step, top + (y_step - 1) / 2]]
+    planes = _to_planes(image)
+    samples = warp_affine(planes, planes.new_tensor(matrix), (height * down, width * across), layout="NCHW")
+    return _from_planes(F.avg_pool2d(samples, (down, across)))
 
 
 def sample(image: Tensor, u: Tensor, v: Tensor) -> Tensor:

@@ -115,7 +115,7 @@ def _calibration(document: _Transforms, frame: _Frame) -> _Calibration:
     merged = frame.model_copy(update={key: getattr(document, key) for key in shared - frame.model_fields_set})
     if merged.camera_model.upper() not in _PERSPECTIVE_MODELS + _FISHEYE_MODELS:
         supported = ", ".join(_PERSPECTIVE_MODELS + _FISHEYE_MODELS)
-        raise ValueError(f"the camera model {merged.camera_model} is not supported, only {supported}")
+        raise ValueError(f"the camera model {merged.camera_model!r} is not supported, only {supported}")
     if not focal_keys & merged.model_fields_set:
         raise ValueError("no focal length: give fl_x in pixels or camera_angle_x in radians")
     return merged
