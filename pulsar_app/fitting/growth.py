@@ -14,7 +14,8 @@ from pulsar_app.model.blends import AlphaBlend
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.rendering import render
 
-_CLEARANCE = 0.3  # of a view's median depth, within which a sphere is taken for a floater
+# A floater lies much closer to a camera than nearly all else that it sees, and other cameras hardly see it.
+_CLEARANCE, _NEAREST_SHARE, _FLOATING_SHARE = 0.5, 0.1, 0.9
 _LEAST_WEIGHT = 0.005  # pixels that a sphere must paint, for each root of the number of views
 _CHILD_RADIUS, _CHILD_OFFSET = 0.65, 0.3  # in the parent's radii
 _MAX_LOGIT = 6.0  # beyond it the sigmoid is too flat for an opacity to come back
@@ -25,7 +26,7 @@ class Survey(NamedTuple):
 
     weight: Tensor  # the pixels that it paints
     error: Tensor  # the same, each weighted by its error
-    intrusions: Tensor  # the number of cameras that it floats close to
+    close_weight: Tensor  # the pixels that it paints from suspiciously close by
 
 
 def survey(values: Tensor, terms: int, batch: Batch) -> Tensor:
@@ -39,14 +40,16 @@ def survey(values: Tensor, terms: int, batch: Batch) -> Tensor:
     (sums,) = torch.autograd.grad(frame.image, colors, torch.stack([ones, error, ones], -1))
 
     depth = frame.depth.detach().where(frame.alpha > 0.5, torch.nan)[:, ::4, ::4].flatten(1)
-    clearance = _CLEARANCE * depth.nanmedian(1).values
-    intrudes = (positions - batch.eyes[:, None]).norm(dim=-1) < clearance[:, None]
-    return torch.stack([sums[..., 0].sum(0), sums[..., 1].sum(0), intrudes.sum(0)])
+    clearance = _CLEARANCE * depth.nanquantile(_NEAREST_SHARE, 1)
+    close = (positions - batch.eyes[:, None]).norm(dim=-1) < clearance[:, None]
+    weight, error, _ = sums.unbind(-1)
+    return torch.stack([weight, error, weight * close]).sum(1)
 
 
 def regrow(state: Tensor, found: Survey, views: int, wanted: int, random: torch.Generator) -> Tensor:
     """The state with useless spheres gone, and others split until there are `wanted` or each has been split."""
-    useful = (found.weight > _LEAST_WEIGHT * views**0.5) & (found.intrusions == 0) & state[0].isfinite().all(0)
+    floats = found.close_weight > _FLOATING_SHARE * found.weight
+    useful = (found.weight > _LEAST_WEIGHT * views**0.5) & ~floats & state[0].isfinite().all(0)
     if not useful.any():
         return state
     kept = useful.nonzero()[:, 0]

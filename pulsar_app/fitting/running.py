@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from pulsar_app import native
@@ -187,9 +188,8 @@ class _Run:
         return Result(scene, metrics)
 
     @torch.no_grad()
-    def _frame(self) -> Any:
-        capture = self._trainer.capture
-        camera = (capture.test or capture.train)[0].camera
+    def _frame(self) -> npt.NDArray[np.uint8]:
+        camera = self._trainer.capture.train[0].camera
         shrink = max(1, max(camera.width, camera.height) / _FRAME_SIDE)
         image = to_bytes(self._trainer.scene().render(camera).image)
         return resize(image, math.ceil(camera.width / shrink), math.ceil(camera.height / shrink)).cpu().numpy()

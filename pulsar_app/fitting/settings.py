@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from pulsar_app.checks import check_choice, check_integer, check_number
@@ -25,17 +26,17 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "quick": Preset(2000, 1, 0.05, 100_000),
-    "standard": Preset(10_000, 2, 0.25, 1_500_000),
-    "long": Preset(30_000, 4, 0.5, 4_000_000),
+    "standard": Preset(4000, 3, 0.25, 1_500_000),
+    "long": Preset(15_000, 4, 0.5, 4_000_000),
 }
 
 # Learning rates at the start of a fit of _USUAL_STEPS, and the share of them that is left at its end.
 _USUAL_STEPS = 10_000
 _POSITION_RATE, _POSITION_LEFT = 0.06, 0.03
-_RADIUS_RATE, _OPACITY_RATE, _COLOR_RATE, _SHEEN_RATE, _OTHERS_LEFT = 0.01, 0.1, 0.01, 0.002, 0.15
+_RADIUS_RATE, _OPACITY_RATE, _COLOR_RATE, _SHEEN_RATE, _OTHERS_LEFT = 0.01, 0.1, 0.01, 0.001, 0.15
 _SETTLING = 0.4  # the last share of a fit, over which the others fall
-_SHEEN_DECAY = 0.05
-_OPACITY_PENALTY = 0.0
+_SHEEN_DECAY = 0.5  # keeps colours tame in directions that no view has seen
+_OPACITY_PENALTY = 0.001  # on the mean opacity, which fades spheres that no view needs
 _BETAS = 0.9, 0.99
 _DEGREE_EVERY = 0.1  # of a fit
 
@@ -65,7 +66,9 @@ class Settings:
             raise TypeError(f"background must be three numbers, got {self.background!r}")
         for channel in self.background:
             check_number("background", channel, 0, 1)
-        object.__setattr__(self, "background", tuple(map(float, self.background)))
+        # Plain numbers, which JSON can hold.
+        vars(self).update({name: int(value) for name, value in vars(self).items() if isinstance(value, np.integer)})
+        vars(self).update(background=tuple(map(float, self.background)))
 
     def terms(self, step: int) -> int:
         """How many harmonics are in use. They join a degree at a time, so that shape is found before sheen."""
@@ -113,4 +116,4 @@ def _usual_background(capture: Capture) -> list[float]:
 
 
 def _share(beta: float, step: int) -> float:
-    return (1 - beta) / (1 - math.pow(beta, step + 1))
+    return (1 - beta) / (1 - beta ** (step + 1))

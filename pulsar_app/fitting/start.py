@@ -15,6 +15,7 @@ from pulsar_app.model.camera import Camera
 _ENOUGH_POINTS = 32
 _MASKED_SHARE = 0.1  # of transparent pixels, above which alpha is taken to outline an object
 _MAX_VIEWS = 48
+_MAX_RAYS = 100_000
 _NEIGHBOURS = 3
 _CELLS = 1500  # into which a view is divided to find what the points leave bare
 
@@ -32,7 +33,7 @@ def find_start(capture: Capture, count: int, background: Tensor, seed: int, devi
     focus = _focus_distance(views)
     positions, colors = _sparse_points(capture)
     if len(positions) < _ENOUGH_POINTS and len(views) > 2 and _has_masks(views):
-        positions, colors = _inside_masks(views, focus, count, random)
+        positions, colors = _inside_masks(views, focus, min(count, _MAX_RAYS), random)
     if len(positions) < _ENOUGH_POINTS:
         positions, colors = triangulate(capture.train, device)
     if len(positions) >= _ENOUGH_POINTS:

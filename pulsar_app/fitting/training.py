@@ -98,7 +98,7 @@ class Trainer:
         state.step += 1
         if state.step % self._regrow_every == 0 and state.step <= _LAST_ROUND * settings.steps:
             self._regrow(terms)
-        if state.step % max(1, settings.steps // _MEASUREMENTS) == 0 or state.step in (1, settings.steps):
+        if state.step % max(1, settings.steps // _MEASUREMENTS) == 0 or state.step == settings.steps or not state.history:
             self._measure(images.detach(), batch.targets, similarity)
 
     def scene(self) -> Scene:

@@ -23,14 +23,21 @@ def test_a_survey_finds_what_each_sphere_paints_and_which_float(wall, device):
     spheres = pa.Spheres(state[0, :3].T, state[0, 3].exp(), torch.zeros(402, 3, device=device), 0.9)
     assert torch.isclose(found.weight.sum(), pa.render(spheres, view.camera, pa.AlphaBlend()).alpha.sum(), rtol=1e-3)
     assert found.weight[0] == found.error[0] == 0 and found.error[1] > 0
-    assert found.intrusions.nonzero().tolist() == [[1]]
+    assert found.close_weight.nonzero().tolist() == [[1]]
+
+
+def test_ground_that_runs_up_to_the_camera_is_not_taken_for_floaters(wall):
+    view = wall.test[0]
+    ground = torch.cartesian_prod(torch.linspace(-9, 9, 90), torch.tensor([-0.4]), torch.linspace(-20, 4.5, 120))
+    (batch,) = ViewStore([view], [0], torch.ones(3)).in_order(1)
+    assert not growth.Survey(*growth.survey(state_of(ground, 0.2, "cpu")[0], 1, batch)).close_weight.any()
 
 
 def test_regrowing_prunes_and_splits_the_worst_up_to_the_budget(device):
     state = state_of([[float(x), 0, 0] for x in range(6)], 0.1, device)
     state[0, 5, 5] = torch.nan
-    weight, error, intrusions = [0, 9, 9, 9, 9, 9], [0, 9, 1, 5, 2, 9], [0, 1, 0, 0, 0, 0]
-    found = growth.Survey(*torch.tensor([weight, error, intrusions], dtype=torch.float32, device=device))
+    weight, error, close = [0, 9, 9, 9, 9, 9], [0, 9, 1, 5, 2, 9], [0, 9, 4, 0, 0, 0]
+    found = growth.Survey(*torch.tensor([weight, error, close], dtype=torch.float32, device=device))
     grown = growth.regrow(state, found, 1, 4, torch.Generator(device))[0].cpu()
     assert sorted(grown[0].round().tolist()) == [2, 3, 3, 4]
     children = grown[:, grown[0].round() == 3]
