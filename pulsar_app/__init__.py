@@ -12,6 +12,8 @@ from pulsar_app.scene import ColorBy, Material, Scene, SceneObject, load_scene, 
 from pulsar_app.shading.lights import AmbientLight, DirectionalLight, EnvironmentLight, PointLight
 from pulsar_app.shading.panoramas import load_environment
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AlphaBlend",
     "AmbientLight",
