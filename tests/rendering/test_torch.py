@@ -1,0 +1,215 @@
+"""The renderer among the rest of PyTorch: the dispatcher, the compiler, autograd, streams, threads and processes."""
+
+import copy
+import dataclasses
+import multiprocessing
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from clouds import draw, gradients_of, leaves, moved, random_scene, spheres_and_camera
+from operations import deterministic
+
+import pulsar_app as pa
+from pulsar_app.model.request import checked_inputs
+from pulsar_app.rendering.renderer import _settings
+
+SKIPPING_BLENDS = {"softmax": pa.SoftmaxBlend(0.01), "alpha": pa.AlphaBlend(0.01), "nearest": pa.NearestBlend()}
+
+
+@pytest.fixture(params=SKIPPING_BLENDS)
+def blend(request):
+    """Each blend, stopping early, so that backward has to find the hits that forward used."""
+    return SKIPPING_BLENDS[request.param]
+
+
+def outcome(tensors, view, blend, device, drawing=draw):
+    """Everything that a render and its backward pass give."""
+    tensors = leaves(tensors, device)
+    frame = drawing(tensors, view, blend, top_k=2)
+    pictures = [picture.detach() for picture in (frame.image, frame.alpha, frame.depth)]
+    return *pictures, frame.hits.index, frame.hits.weight, frame.hits.depth, *gradients_of(frame, tensors)
+
+
+def assert_same_bits(actual, expected):
+    torch.testing.assert_close(actual, expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("keep_lists", [False, True])
+@deterministic()
+def test_operations_pass_opcheck(blend, keep_lists, device):
+    tensors, view = random_scene(20, width=18, height=12)
+    tensors["pose"] = tensors["pose"].repeat(2, 1, 1)
+    spheres, camera = spheres_and_camera(moved(tensors, device), view)
+    inputs = checked_inputs(spheres, camera, blend, tensors["background"].to(device), 0, torch.float32)
+    settings, ops = _settings(camera, blend), torch.ops.pulsar_app
+    variables = [tensor.clone().requires_grad_() for tensor in inputs]
+    # Only a graph that keeps no lists is ever compiled, and their padding holds no defined values.
+    checks = {"test_utils": ("test_schema", "test_autograd_registration", "test_faketensor")} if keep_lists else {}
+    torch.library.opcheck(ops.render, (*variables, *settings, True, keep_lists), **checks)
+    outputs = ops.render(*inputs, *settings, True, keep_lists)
+    upstream = [torch.randn_like(picture) for picture in outputs[:3]]
+    torch.library.opcheck(ops.render_backward, (*inputs, *settings, *outputs, *upstream, [True] * 6), **checks)
+    torch.library.opcheck(ops.render_hits, (*inputs, *settings, *outputs[3:], 2), **checks)
+
+
+@deterministic()
+def test_compiles_to_one_graph_for_any_number_of_spheres(blend, device):
+    torch.compiler.reset()
+    compiled = torch.compile(draw, fullgraph=True, backend="aot_eager")
+    for count in (60, 45, 80):
+        scene = random_scene(count)
+        with torch.compiler.set_stance("fail_on_recompile" if count == 80 else "default"):
+            assert_same_bits(outcome(*scene, blend, device, compiled), outcome(*scene, blend, device))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compiles_with_scalars_a_batch_and_a_camera_helper(dynamic, device):
+    def loss(positions, features, eyes):
+        camera = pa.Camera.look_at(eyes, (0, 0, 0), width=24, height=16, near=0.5, far=9)
+        spheres = pa.Spheres(positions, 0.2, features, 0.8)
+        return pa.render(spheres, camera, pa.AlphaBlend(), background=(1, 0, 1)).image.square().mean()
+
+    eyes = torch.tensor([[1.0, 2, 4], [-4, 1, 0]])
+    tensors = [tensor.to(device).requires_grad_() for tensor in (torch.randn(30, 3), torch.rand(30, 3), eyes)]
+    torch.compiler.reset()
+    compiled = torch.compile(loss, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(f(*tensors), tensors) for f in (compiled, loss)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@deterministic()
+def test_autocast_changes_nothing(blend, dtype, device):
+    tensors, view = random_scene()
+    tensors["features"] = tensors["features"].to(dtype)  # as a network under autocast gives them
+    expected = outcome(tensors, view, blend, device)
+    with torch.autocast(device.type, dtype):
+        assert_same_bits(outcome(tensors, view, blend, device), expected)
+    assert expected[0].dtype == torch.float32
+
+
+@deterministic()
+def test_runs_on_the_current_stream(blend, device):
+    if device.type != "cuda":
+        pytest.skip("only CUDA has streams")
+    tensors, view = random_scene(500)
+    tensors = moved(tensors, device)
+    expected = outcome(tensors, view, blend, device)
+    late = {name: torch.zeros_like(tensor) for name, tensor in tensors.items()}
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        # A kernel on any other stream would run during this wait, and read zeros.
+        torch.cuda._sleep(100_000_000)
+        for name, tensor in tensors.items():
+            late[name].copy_(tensor)
+        actual = outcome(late, view, blend, device)
+    torch.cuda.synchronize()
+    assert_same_bits(actual, expected)
+
+
+@deterministic()
+def test_renders_from_several_threads_at_once(blend, device):
+    scenes = [random_scene(200 + 50 * number, width=60 + number, height=50) for number in range(4)]
+    expected = [outcome(*scene, blend, device) for scene in scenes]
+    with ThreadPoolExecutor(4) as pool:
+        assert_same_bits(list(pool.map(lambda scene: outcome(*scene, blend, device), scenes * 3)), expected * 3)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this platform cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_renders_in_workers_forked_after_a_threaded_render(threads):
+    def picture(scene):
+        return draw(*scene, pa.SoftmaxBlend()).image
+
+    scenes = [random_scene(300, width=64, height=48) for _ in range(4)]
+    threads(3)
+    expected = [picture(scene) for scene in scenes]
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
+    loader = torch.utils.data.DataLoader(scenes, batch_size=None, collate_fn=picture, **options)
+    assert_same_bits(list(loader), expected)
+
+
+@deterministic()
+def test_a_retained_graph_gives_the_same_gradients_again(blend, device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    loss = draw(tensors, view, blend).image.square().sum()
+    first = torch.autograd.grad(loss, list(tensors.values()), retain_graph=True)
+    assert_same_bits(torch.autograd.grad(loss, list(tensors.values())), first)
+    with pytest.raises(RuntimeError, match="second time"):
+        loss.backward()
+
+
+@deterministic()
+def test_several_forwards_share_one_backward(blend, device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    variables = list(tensors.values())
+
+    def losses():
+        return (draw(tensors, view | {"width": width}, blend).image.square().sum() for width in (37, 20, 50))
+
+    apart = [torch.autograd.grad(loss, variables) for loss in losses()]
+    together = torch.autograd.grad(sum(losses()), variables)
+    torch.testing.assert_close(together, [sum(parts) for parts in zip(*apart, strict=True)], atol=1e-4, rtol=1e-5)
+
+
+def test_an_input_changed_before_backward_is_refused(device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    image = draw(tensors, view, pa.SoftmaxBlend()).image
+    tensors["positions"].detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        image.sum().backward()
+
+
+def test_inference_mode_draws_the_same(blend, device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    with torch.inference_mode():
+        image = draw(tensors, view, blend, top_k=1).image
+    assert_same_bits(image, draw(tensors, view, blend).image.detach())
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_arguments_and_frames_pickle(blend, duplicate, device):
+    tensors, view = random_scene(projection="radial")
+    arguments = (*spheres_and_camera(moved(tensors, device), view), blend)
+    expected = pa.render(*arguments, top_k=2)
+    actual = duplicate(pa.render(*duplicate(arguments), top_k=2))
+    assert_same_bits(dataclasses.asdict(actual), dataclasses.asdict(expected))
+
+
+@pytest.mark.parametrize("name", ["positions", "features", "pose", "background"])
+def test_double_backward_raises(blend, name, device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    loss = draw(tensors, view, blend).image.square().sum()
+    (gradient,) = torch.autograd.grad(loss, tensors[name], create_graph=True)
+    if name == "background":  # plain torch from the picture on, so its own derivative is true
+        (second,) = torch.autograd.grad(gradient.sum(), tensors[name])
+        torch.testing.assert_close(second, 2 * (1 - draw(tensors, view, blend).alpha).square().sum().expand(3))
+    else:
+        with pytest.raises(RuntimeError, match="double backward"):
+            gradient.square().sum().backward()
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+def test_deterministic_mode_gives_the_same_bits_on_any_number_of_threads(blend, threads, device):
+    tensors, view = random_scene(5000, width=90, height=70, radii=(0.01, 0.15))
+    tensors["intrinsics"] = tensors["intrinsics"] * torch.tensor([[1], [1.1]])  # two views add to each gradient
+    usual, runs = outcome(tensors, view, blend, device), []
+    for count in (1, 2, 3, 3):
+        threads(count)
+        with deterministic():
+            runs.append(outcome(tensors, view, blend, device))
+    assert_same_bits(runs[1:], runs[:-1])
+    for actual, expected in zip(runs[0], usual, strict=True):
+        assert (actual - expected).double().norm() <= 1e-4 * expected.double().norm()
