@@ -93,3 +93,8 @@ class ViewStore:
         if random_backgrounds:
             backgrounds = torch.from_numpy(random.random((len(order), 3), np.float32)).to(device)
         return stack.batches(torch.from_numpy(order).to(device), backgrounds, min(size, len(stack.numbers)))
+
+
+def shrunk(view: View, factor: float) -> View:
+    """The view with its sides divided by `factor`, if that makes it smaller."""
+    return view.resized(*(max(1, round(side / max(1, factor))) for side in (view.camera.width, view.camera.height)))

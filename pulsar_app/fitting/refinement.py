@@ -9,7 +9,7 @@ from pulsar_app.model import poses
 from pulsar_app.model.camera import Camera
 
 _RATE = 3e-4  # radians a step
-_PULL = 0.01  # towards the given pose, which keeps the scene from drifting away from the held-out cameras
+_PULL = 0.001  # towards the given pose, which keeps the scene from drifting away from the held-out cameras
 
 
 def new_corrections(views: int, device: torch.device) -> Tensor:
@@ -33,5 +33,5 @@ def improve(corrections: Tensor, gradient: Tensor, done: float) -> None:
     twists, means, squares = corrections
     means = means.lerp(gradient, 0.2)
     squares = squares.where(squares > 0, gradient**2).lerp(gradient**2, 0.05)
-    twists = twists - _RATE * 0.05**done * (means / (squares.sqrt() + 1e-12) + _PULL * twists / _RATE / 10)
+    twists = twists - 0.05**done * (_RATE * means / (squares.sqrt() + 1e-12) + _PULL * twists)
     corrections.copy_(torch.stack([twists, means, squares]).where(gradient.any(1, keepdim=True), corrections))

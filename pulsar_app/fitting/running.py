@@ -4,7 +4,8 @@ import math
 import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,8 @@ import torch
 from pulsar_app import native
 from pulsar_app.checks import check_number
 from pulsar_app.fitting import outputs
+from pulsar_app.fitting.batches import shrunk
 from pulsar_app.fitting.captures import Capture, load_capture
-from pulsar_app.fitting.captures.resampling import resize, to_bytes
 from pulsar_app.fitting.checkpoints import (
     Checkpoint,
     describe_cameras,
@@ -104,18 +105,14 @@ def fit(
     choices |= {"refine_poses": refine_poses, "seed": seed}
     choices = {name: value for name, value in choices.items() if value is not None}
     settings = chosen_settings(capture, device, preset, choices)
-    # A step's backward pass is too short to gain from autograd's own thread.
-    with torch.inference_mode(False), torch.enable_grad(), torch.autograd.set_multithreading_enabled(False):
+    with _plain_autograd(device):
         checkpoint = None
         if folder and resume:
-            given = {
-                name: getattr(settings, name) for name in [*choices, *(("steps", "views_per_step") if preset else ())]
-            }
-            checkpoint = _resumed(folder / outputs.CHECKPOINT, capture, given)
+            stated = [*choices, "steps", "views_per_step"] if preset else choices
+            checkpoint = _resumed(folder / outputs.CHECKPOINT, capture, {n: getattr(settings, n) for n in stated})
         elif team.leads:
-            checkpoint = Checkpoint(
-                settings, first_state(capture, settings, device), describe_cameras(capture.train), []
-            )
+            state = first_state(capture, settings, device)
+            checkpoint = Checkpoint(settings, state, describe_cameras(capture.train), frames=[])
         run = _Run(capture, share_checkpoint(checkpoint, team, device), team, folder, began)
         interrupted = run.train(on_step, checkpoint_seconds)
     result = run.finish()
@@ -189,10 +186,21 @@ class _Run:
 
     @torch.no_grad()
     def _frame(self) -> npt.NDArray[np.uint8]:
-        camera = self._trainer.capture.train[0].camera
-        shrink = max(1, max(camera.width, camera.height) / _FRAME_SIDE)
-        image = to_bytes(self._trainer.scene().render(camera).image)
-        return resize(image, math.ceil(camera.width / shrink), math.ceil(camera.height / shrink)).cpu().numpy()
+        view = self._trainer.capture.train[0]
+        image = self._trainer.scene().render(view.camera).image
+        return shrunk(replace(view, image=image), max(image.shape[:2]) / _FRAME_SIDE).image.cpu().numpy()
+
+
+@contextmanager
+def _plain_autograd(device: torch.device) -> Iterator[None]:
+    """Undoes the caller's modes. A step's backward pass is also too short to gain from autograd's own thread."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        torch.autograd.set_multithreading_enabled(False),
+    ):
+        yield
 
 
 def _usable(device: torch.device | str | None) -> torch.device:

@@ -1,5 +1,6 @@
 """The spheres that a fit starts from. Only training views are looked at."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pulsar_app.fitting.batches import shrunk
 from pulsar_app.fitting.captures import Capture, View
 from pulsar_app.fitting.triangulation import triangulate
 from pulsar_app.model import poses
@@ -29,7 +31,7 @@ class Start(NamedTuple):
 def find_start(capture: Capture, count: int, background: Tensor, seed: int, device: torch.device) -> Start:
     """At most `count` spheres on the CPU: at the sparse points, else inside the masks, else at matched features."""
     random = torch.Generator().manual_seed(seed)
-    views = [_on_cpu(view) for view in capture.train[:: -(-len(capture.train) // _MAX_VIEWS)]]
+    views = [_on_cpu(view) for view in capture.train[:: math.ceil(len(capture.train) / _MAX_VIEWS)]]
     focus = _focus_distance(views)
     positions, colors = _sparse_points(capture)
     if len(positions) < _ENOUGH_POINTS and len(views) > 2 and _has_masks(views):
@@ -40,7 +42,7 @@ def find_start(capture: Capture, count: int, background: Tensor, seed: int, devi
         positions, colors = _without_strays(*_at_most(count, random, positions, colors))
     cells = _CELLS if len(positions) >= _ENOUGH_POINTS else max(_CELLS, count // len(views))
     for view in views:
-        added, painted = _bare_parts(view, positions, focus, cells, background.cpu())
+        added, painted = _bare_parts(view, positions, focus, cells, background)
         positions, colors = torch.cat([positions, added]), torch.cat([colors, painted])
     if len(positions) == 0:
         raise ValueError("there is nothing to fit: every training image is wholly transparent")
@@ -90,9 +92,8 @@ def _inside_masks(views: Sequence[View], focus: float, count: int, random: torch
     rays, colors = [], []
     for view in views:
         solid = _solid(view).nonzero()
-        row, column = solid[
-            torch.randint(max(1, len(solid)), (min(len(solid), -(-count // len(views))),), generator=random)
-        ].T
+        share = min(len(solid), math.ceil(count / len(views)))
+        row, column = solid[torch.randint(max(1, len(solid)), (share,), generator=random)].T
         jitter = (torch.rand(len(row), 1, generator=random) - 0.5) * (depths[1] - depths[0])
         rays.append(_unproject(view.camera, column[:, None] + 0.5, row[:, None] + 0.5, depths + jitter))
         colors.append(view.image[row, column, :3] / 255)
@@ -114,8 +115,7 @@ def _bare_parts(view: View, positions: Tensor, focus: float, cells: int, backgro
     """Points where a view has none, as on sky and plain walls, each as deep as the farthest beside it."""
     from scipy.spatial import KDTree
 
-    shrink = max(1, (view.camera.width * view.camera.height / cells) ** 0.5)
-    coarse = view.resized(*(max(1, round(side / shrink)) for side in (view.camera.width, view.camera.height)))
+    coarse = shrunk(view, (view.camera.width * view.camera.height / cells) ** 0.5)
     column, row, depth, framed = _project(coarse.camera, positions)
     colors = coarse.image[..., :3] / 255
     bare = (coarse.image[..., 3:] > 127).all(-1)

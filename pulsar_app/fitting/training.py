@@ -13,7 +13,7 @@ from pulsar_app.fitting.batches import Batch, ViewStore
 from pulsar_app.fitting.captures import Capture, View
 from pulsar_app.fitting.settings import Settings
 from pulsar_app.fitting.start import find_start
-from pulsar_app.fitting.table import POSITION, in_morton_order, new_state, to_cloud
+from pulsar_app.fitting.table import in_morton_order, new_state, to_cloud
 from pulsar_app.fitting.team import Team
 from pulsar_app.model.blends import AlphaBlend
 from pulsar_app.model.spheres import Spheres
@@ -26,7 +26,7 @@ _FIRST_OPACITY = 0.5
 _ROUNDS = 40  # of pruning and splitting, if they went on to the end
 _FULL_BY, _LAST_ROUND = 0.6, 0.75  # shares of a fit
 _FIRST_SHARE = 0.25  # of the budget
-_RANDOM_BACKGROUNDS = 0.5
+_RANDOM_BACKGROUNDS = 0.5  # the first share of a fit; see Trainer._stream
 _MEASUREMENTS = 500  # in a whole fit. Each waits for the device.
 _SURVEY_PIXELS = 2**21  # in one batch
 
@@ -62,9 +62,8 @@ class Trainer:
         transparent = any(view.image.shape[-1] == 4 for view in views)
         self._random_until = math.ceil(_RANDOM_BACKGROUNDS * settings.steps) if transparent else 0
         self._batches = self._stream()
-        self._survey_size = min(
-            16, max(1, _SURVEY_PIXELS // max(view.camera.width * view.camera.height for view in views))
-        )
+        pixels = max(view.camera.width * view.camera.height for view in views)
+        self._survey_size = min(16, max(1, _SURVEY_PIXELS // pixels))
         self._regrow_every = _round_length(capture, settings)
 
     def step(self) -> None:
@@ -98,7 +97,7 @@ class Trainer:
         state.step += 1
         if state.step % self._regrow_every == 0 and state.step <= _LAST_ROUND * settings.steps:
             self._regrow(terms)
-        if state.step % max(1, settings.steps // _MEASUREMENTS) == 0 or state.step == settings.steps or not state.history:
+        if (settings.steps - state.step) % max(1, settings.steps // _MEASUREMENTS) == 0 or not state.history:
             self._measure(images.detach(), batch.targets, similarity)
 
     def scene(self) -> Scene:
@@ -146,12 +145,11 @@ class Trainer:
 
     def _regrow(self, terms: int) -> None:
         state, settings = self.state, self.settings
-        batches = map(self._as_refined, self._store.in_order(self._survey_size))
-        found = torch.zeros_like(state.spheres[0, POSITION])
-        for batch in batches:
-            found += growth.survey(state.spheres[0], terms, batch)
-        # Each round adds an equal share of what the budget still allows.
         count = state.spheres.shape[2]
+        found = state.spheres.new_zeros(len(growth.Survey._fields), count)
+        for batch in self._store.in_order(self._survey_size):
+            found += growth.survey(state.spheres[0], terms, self._as_refined(batch))
+        # Each round adds an equal share of what the budget still allows.
         rounds_left = max(1, (_FULL_BY * settings.steps - state.step) / self._regrow_every + 1)
         wanted = count + math.ceil((settings.max_spheres - count) / rounds_left)
         random = torch.Generator(found.device).manual_seed((settings.seed or 0) + state.step)

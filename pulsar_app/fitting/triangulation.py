@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pulsar_app.fitting.batches import shrunk
 from pulsar_app.fitting.captures import View
 from pulsar_app.model import poses
 
@@ -45,8 +46,7 @@ def triangulate(views: Sequence[View], device: torch.device) -> tuple[Tensor, Te
 def _detect(view: View) -> _Features:
     import cv2
 
-    shrink = max(1, max(view.camera.width, view.camera.height) / _MAX_SIDE)
-    view = view.resized(*(max(1, round(side / shrink)) for side in (view.camera.width, view.camera.height)))
+    view = shrunk(view, max(view.camera.width, view.camera.height) / _MAX_SIDE)
     camera, image = view.camera.to("cpu"), view.image[..., :3].cpu().contiguous()
     grey = cv2.cvtColor(image.numpy(), cv2.COLOR_RGB2GRAY)
     sift = cv2.SIFT.create(_FEATURES_PER_VIEW, contrastThreshold=0.02, enable_precise_upscale=True)

@@ -39,7 +39,7 @@ def test_a_single_image_needs_no_pose(ball_folder, device):
 
 def test_views_may_differ_in_size_and_channels(ball):
     train = [view.resized(40 + number % 5, 32) for number, view in enumerate(ball.train)]
-    tight = train[0].cropped(15, 10, 11, 11)
+    tight = train[0].resized(11, 11, window=(15, 10, 26, 21))
     train.append(View("rgb", tight.camera, tight.image[..., :3]))
     assert fit(Capture(train, ball.test), **TINY | {"steps": 150}, preset="long").metrics["psnr"] > 24
 
