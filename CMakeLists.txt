@@ -40,11 +40,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
 endif()
 
-if(CMAKE_CUDA_COMPILER)
+if(PULSAR_CUDA)
   target_sources(_core PRIVATE ${CUDA_SOURCES})
   target_compile_definitions(_core PRIVATE PULSAR_CUDA)
   target_compile_options(_core PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
   set_target_properties(_core PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+elseif(DEFINED ENV{PULSAR_CPU_ONLY_REASON})
+  # Installers hide a build's output, so the package keeps the reason to tell it when it matters.
+  file(WRITE ${PROJECT_BINARY_DIR}/cpu-only.txt "$ENV{PULSAR_CPU_ONLY_REASON}")
+  install(FILES ${PROJECT_BINARY_DIR}/cpu-only.txt DESTINATION pulsar_app/native)
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION pulsar_app/native)

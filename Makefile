@@ -6,7 +6,10 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 
 NATIVE_SOURCES := $(shell find pulsar_app/native -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
-CORE := $(VENV)/core-$(shell echo '$(sort $(NATIVE_SOURCES)) $(PULSAR_CUDA) $(CUDAARCHS)' | cksum | cut -d' ' -f1)
+digest = $(firstword $(shell echo '$(1)' | cksum))
+BUILD_FOLDER := build/$(call digest,$(PULSAR_CUDA):$(CUDAARCHS):$(CUDACXX):$(CXX))
+# The name changes with the settings, and when a source is added or removed.
+CORE := $(VENV)/core-$(call digest,$(BUILD_FOLDER) $(sort $(NATIVE_SOURCES)))
 
 # Prints a list from pyproject.toml, an item a line.
 listed = $(BIN)/python -c 'import tomllib; toml = tomllib.load(open("pyproject.toml", "rb")); print(*$(1), sep="\n")'
@@ -54,7 +57,11 @@ $(VENV)/build-tools.txt: pyproject.toml | $(BIN)/pip
 	@$(call listed,toml["build-system"]["requires"]) > $@
 	$(INSTALL) -r $@ cmake ninja
 
-$(CORE): $(NATIVE_SOURCES) CMakeLists.txt $(wildcard cmake/*.cmake) $(VENV)/build-tools.txt $(VENV)/dependencies.txt
+$(CORE): $(NATIVE_SOURCES) CMakeLists.txt $(wildcard cmake/*.*) $(VENV)/build-tools.txt $(VENV)/dependencies.txt
 	@rm -f $(VENV)/core-*
-	$(INSTALL) --verbose --no-build-isolation --no-deps --editable .
+	@# NVIDIA's compiler packages, if they are needed, go beside torch's own CUDA packages and not over them.
+	@compiler=$$($(BIN)/python cmake/cuda_compiler.py) && if [ -n "$$compiler" ] && [ ! -d $(BUILD_FOLDER)/cuda ]; \
+		then $(INSTALL) --target $(BUILD_FOLDER)/cuda "$$compiler"; fi
+	PYTHONPATH=$(abspath $(BUILD_FOLDER))/cuda $(INSTALL) --verbose --no-build-isolation --no-deps \
+		--config-settings build-dir=$(BUILD_FOLDER) --editable .
 	@touch $@

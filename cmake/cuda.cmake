@@ -1,20 +1,37 @@
-# Enables the CUDA language where a compiler is found. PULSAR_CUDA=1 insists on it and PULSAR_CUDA=0 leaves it out.
+# Enables CUDA if PULSAR_CUDA is on. The environment's PULSAR_CUDA and CUDAARCHS win where they are set; where they are
+# not, a build folder keeps what it had. The build backend always sets PULSAR_CUDA.
 
-if("$ENV{PULSAR_CUDA}" STREQUAL "0")
+if(NOT "$ENV{PULSAR_CUDA}" STREQUAL "")
+  set(PULSAR_CUDA "$ENV{PULSAR_CUDA}" CACHE BOOL "Build the CUDA kernels" FORCE)
+elseif(NOT DEFINED PULSAR_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  string(COMPARE NOTEQUAL "${CMAKE_CUDA_COMPILER}" NOTFOUND found)
+  set(PULSAR_CUDA ${found} CACHE BOOL "Build the CUDA kernels")
+endif()
+
+if(NOT PULSAR_CUDA)
+  message(STATUS "Building the CPU core only")
   return()
 endif()
 
-include(CheckLanguage)
-check_language(CUDA)
-if(NOT CMAKE_CUDA_COMPILER)
-  if("$ENV{PULSAR_CUDA}" STREQUAL "1")
-    message(FATAL_ERROR "PULSAR_CUDA=1, but no CUDA compiler was found. Put nvcc on PATH or set CUDACXX.")
-  endif()
-  message(WARNING "No CUDA compiler was found: building the CPU core only.")
-  return()
+if(NOT "$ENV{CUDAARCHS}" STREQUAL "")
+  set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "CUDA architectures" FORCE)
 endif()
+set(chosen ${CMAKE_CUDA_ARCHITECTURES})
 
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
-endif()
+message(STATUS "Building the CUDA kernels too. If their compiler fails, PULSAR_CUDA=0 builds for the CPU only.")
 enable_language(CUDA)
+
+if(NOT chosen)
+  # Machine code serves every GPU of its major version, and the PTX of 9.0 serves those to come.
+  set(chosen 75-real 80-real 90)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    list(PREPEND chosen 70-real)
+  endif()
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND chosen 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${chosen} CACHE STRING "CUDA architectures" FORCE)
+endif()
+message(STATUS "CUDA architectures: ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,12 +1,13 @@
 """The compiled core, and where it can run."""
 
 import functools
-import importlib
 from typing import Any
 
 import torch
 
-core: Any = importlib.import_module("pulsar_app.native._core")
+from pulsar_app.native import installation
+
+core: Any = installation.load_core()
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: core.widest_isa + 1]
 """Those that this CPU runs, narrowest first. The last one is used."""
@@ -16,7 +17,7 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: core.widest_isa + 1]
 def cuda_problem(index: int = 0) -> str | None:
     """Why the CUDA kernels cannot run on this GPU and what to do about it, or None if they can."""
     if not core.has_cuda:
-        return "pulsar_app was built without CUDA; reinstall it with PULSAR_CUDA=1, or use the CPU"
+        return installation.without_cuda()
     if problem := core.cuda_problem(index):
         return problem
     if not torch.cuda.is_available():
@@ -26,6 +27,7 @@ def cuda_problem(index: int = 0) -> str | None:
 
 def default_device() -> torch.device:
     """CUDA where it is usable, otherwise the CPU."""
+    installation.warn_of_idle_gpu(cuda_problem())
     return torch.device("cpu" if cuda_problem() else "cuda")
 
 

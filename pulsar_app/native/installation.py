@@ -1,0 +1,36 @@
+"""Finds the compiled core, and tells how it was built."""
+
+import functools
+import importlib
+import importlib.util
+import logging
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+_CORE = "pulsar_app.native._core"
+
+
+def load_core() -> ModuleType:
+    if importlib.util.find_spec(_CORE) is None:
+        # Python started in a checkout imports its sources, even after `pip install .`: use the core that pip built.
+        sys.modules["pulsar_app.native"].__path__.extend(str(Path(root, "pulsar_app", "native")) for root in sys.path)
+    if importlib.util.find_spec(_CORE) is None:
+        raise ImportError(f"pulsar_app's core is not built for {sys.executable}; run `pip install .` in its checkout")
+    return importlib.import_module(_CORE)
+
+
+def without_cuda() -> str:
+    """Why the core has no CUDA kernels, and how to get them."""
+    note = Path(str(sys.modules[_CORE].__file__)).with_name("cpu-only.txt")
+    reason = f" ({note.read_text(encoding='utf-8')})" if note.exists() else ""
+    return f"pulsar_app was built without CUDA{reason}; reinstall it with PULSAR_CUDA=1, or use the CPU"
+
+
+@functools.cache
+def warn_of_idle_gpu(problem: str | None) -> None:
+    """Says once that a GPU which torch can use is of no use to the core."""
+    if problem and torch.cuda.is_available():
+        logging.getLogger("pulsar_app").warning("warning: the GPU is not used: %s", problem)
