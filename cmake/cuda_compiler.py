@@ -68,8 +68,8 @@ def choose() -> Toolkit | Packages | CpuOnly:
     if driver >= OLDEST_PACKAGES:
         return Packages(min(driver, NEWEST_PACKAGES))
     reason = (
-        f"the NVIDIA driver supports CUDA {_text(driver)}, no toolkit from {_text(OLDEST_TOOLKIT)} on that suits it "
-        f"was found, and NVIDIA's compiler packages need a driver for CUDA {_text(OLDEST_PACKAGES)}"
+        f"the NVIDIA driver supports CUDA {_text(driver)}, which is too old for the compiler on PyPI "
+        f"({_text(OLDEST_PACKAGES)}), and no CUDA {OLDEST_TOOLKIT[0]} toolkit that it can run was found"
     )
     if setting:
         sys.exit(f"PULSAR_CUDA=1, but {reason}. Install a CUDA toolkit or update the driver.")

@@ -1,0 +1,107 @@
+"""The build's choice of CUDA compiler, and what an installation says about itself."""
+
+import importlib
+import logging
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from pulsar_app import native
+from pulsar_app.native import installation
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Sets up a machine with a driver and a toolkit of given versions, and returns the module that chooses."""
+    monkeypatch.syspath_prepend(ROOT / "cmake")
+    chooser = importlib.import_module("cuda_compiler")
+    for name in ("CUDACXX", "CUDA_HOME", "CUDA_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(chooser, "USUAL_TOOLKIT", tmp_path)
+
+    def set_up(setting, driver, toolkit):
+        monkeypatch.setenv("PULSAR_CUDA", setting)
+        monkeypatch.setattr(chooser, "driver_version", lambda: driver)
+        if toolkit:
+            (tmp_path / "nvcc").write_text(
+                f"#!/bin/sh\necho 'Cuda compilation tools, release {toolkit}, V{toolkit}.1'\n"
+            )
+            (tmp_path / "nvcc").chmod(0o755)
+        return chooser
+
+    return set_up
+
+
+@pytest.mark.parametrize(
+    ("setting", "driver", "toolkit", "expected"),
+    [
+        ("", None, None, "CpuOnly(reason='no NVIDIA driver"),
+        ("0", (13, 0), "13.0", "CpuOnly(reason='PULSAR_CUDA=0"),
+        ("", None, "12.4", "Toolkit"),
+        ("", (12, 2), "12.8", "Toolkit"),
+        ("", (13, 0), "12.8", "Toolkit"),
+        ("1", None, None, "Packages(version=(13, 0))"),
+        ("", (13, 2), None, "Packages(version=(13, 2))"),
+        ("", (14, 0), None, "Packages(version=(13, 5))"),
+        ("", (13, 0), "11.5", "Packages(version=(13, 0))"),
+        ("", (13, 0), "broken", "Packages(version=(13, 0))"),
+        ("", (12, 8), None, "CpuOnly(reason='the NVIDIA driver supports CUDA 12.8"),
+        ("", (12, 8), "13.0", "CpuOnly(reason='the NVIDIA driver supports CUDA 12.8"),
+    ],
+)
+def test_the_compiler_suits_the_machine(machine, setting, driver, toolkit, expected):
+    chooser = machine(setting, driver, toolkit)
+    assert repr(chooser.choose()).startswith(expected)
+    assert bool(chooser.requirements()) == expected.startswith("Packages")
+
+
+@pytest.mark.parametrize(("setting", "said"), [("1", "update the driver"), ("yes", "must be 0, 1 or unset")])
+def test_a_setting_that_cannot_be_met_stops_the_build(machine, setting, said):
+    with pytest.raises(SystemExit, match=said):
+        machine(setting, (12, 8), None).choose()
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_falling_back_to_the_cpu_beside_a_gpu_is_said_once(gpu, monkeypatch, caplog):
+    monkeypatch.setattr(native, "cuda_problem", lambda: "no kernels")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
+    installation.warn_of_idle_gpu.cache_clear()
+    with caplog.at_level(logging.WARNING):
+        assert native.default_device() == native.default_device() == torch.device("cpu")
+    assert caplog.messages == ["warning: the GPU is not used: no kernels"] * gpu
+
+
+def test_sources_without_a_core_use_the_installed_one_or_say_how_to_build_it(tmp_path):
+    checkout, site = tmp_path / "checkout", tmp_path / "site"
+    shutil.copytree(ROOT / "pulsar_app", checkout / "pulsar_app", ignore=shutil.ignore_patterns("*.so"))
+    (site / "pulsar_app" / "native").mkdir(parents=True)
+    shutil.copy(native.core.__file__, site / "pulsar_app" / "native")
+    (site / "pulsar_app" / "native" / "cpu-only.txt").write_text("the reason")
+    script = f"""
+import glob, sys
+sys.path += {sys.path!r}
+import torch
+sys.path = [root for root in sys.path if not glob.glob(root + "/pulsar_app/native/_core*")]
+try:
+    import pulsar_app
+except ImportError as error:
+    print(error)
+sys.path.append({str(site)!r})
+for name in [name for name in sys.modules if name.startswith("pulsar_app")]:
+    del sys.modules[name]
+from pulsar_app.native import installation
+print(installation.without_cuda())
+"""
+    # Without `site`, an editable installation cannot redirect the import.
+    done = subprocess.run([sys.executable, "-S", "-c", script], cwd=checkout, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    unbuilt, built = done.stdout.splitlines()
+    assert "run `pip install .`" in unbuilt
+    assert "built without CUDA (the reason)" in built
