@@ -44,11 +44,13 @@ def test_views_may_differ_in_size_and_channels(ball):
     assert fit(Capture(train, ball.test), **TINY | {"steps": 150}, preset="long").metrics["psnr"] > 24
 
 
-def test_a_seed_repeats_a_run_and_held_out_views_play_no_part(ball):
+def test_a_seed_repeats_a_run_and_held_out_views_play_no_part(ball, device):
     blind = replace(ball, test=[replace(ball.test[1], image=255 - ball.test[0].image)])
-    first, again, other = (cloud(fit(c, seed=s, **TINY).scene) for c, s in [(ball, 1), (blind, 1), (ball, 2)])
+    options = TINY | {"device": device}
+    first, again, other = (cloud(fit(c, seed=s, **options).scene) for c, s in [(ball, 1), (blind, 1), (ball, 2)])
     assert torch.equal(first.positions, again.positions) and torch.equal(first.harmonics, again.harmonics)
     assert not torch.equal(first.positions, other.positions)
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 def test_the_scale_of_the_world_does_not_matter(ball):
