@@ -58,17 +58,20 @@ struct Vector {
 using Floats = Vector<float, RawFloats>;
 using Ints = Vector<int32_t, RawInts>;
 
-PULSAR_FN bool any(Mask mask) {
+// A bit for each lane.
+PULSAR_FN uint32_t bits_of(Mask mask) {
 #if defined(__AVX512DQ__)
   return _mm512_movepi32_mask((__m512i)mask.lanes);
 #elif defined(__AVX2__)
   return _mm256_movemask_ps((__m256)mask.lanes);
 #else
-  int32_t merged = 0;
-  for (int lane = 0; lane < kLanes; ++lane) merged |= mask.lanes[lane];
-  return merged;
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits |= mask.lanes[lane] & 1 << lane;
+  return bits;
 #endif
 }
+
+PULSAR_FN bool any(Mask mask) { return bits_of(mask); }
 
 PULSAR_FN Floats mul_add(Floats a, Floats b, Floats c) {
 #if defined(__AVX512DQ__)
@@ -102,14 +105,14 @@ PULSAR_FN float sum(Floats x) {
   return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
 }
 
-// Good to a unit in the last place. Results under 2^-80 are 0, which keeps slow denormals out of later products.
+// Good to three units in the last place. Results under 2^-80 are 0, which keeps slow denormals out of later products.
 PULSAR_FN Floats power_of_two(Floats x) {
   constexpr float kRounder = 12582912.f;  // adding 1.5 * 2^23 leaves the nearest integer in the low bits
   const Floats shifted = lesser(x, Floats(127.f)) + kRounder;
   const Floats y = (x - (shifted - kRounder)) * 0.69314718f;
-  Floats series = mul_add(y, 1.f / 720, 1.f / 120);
-  series = mul_add(mul_add(mul_add(series, y, 1.f / 24), y, 1.f / 6), y, 0.5f);
-  series = mul_add(mul_add(series, y, 1.f), y, 1.f);
+  // Taylor's series in pairs of terms, which halves the chain that the blends wait on.
+  const Floats y2 = y * y, high = mul_add(y2, 1.f / 720, mul_add(y, 1.f / 120, 1.f / 24));
+  const Floats series = mul_add(high, y2 * y2, mul_add(mul_add(y, 1.f / 6, 0.5f), y2, y)) + 1.f;
   using RawBits = uint32_t __attribute__((vector_size(4 * kLanes)));
   const Floats whole = (RawFloats)(((RawBits)shifted.lanes + 127) << 23);
   return select(x < -80.f, Floats(0.f), series * whole);

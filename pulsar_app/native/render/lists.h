@@ -56,7 +56,13 @@ struct Census {
   uint32_t bad_lenses;
 
   PULSAR_FN void add(const Footprint& footprint) {
-    for (int size = 0; size < kSizes; ++size) pairs[size] += Bins::touched(footprint.box, kFinestShift + size).area();
+    const Box box = footprint.box;
+    const auto span = [](uint32_t first, uint32_t end, uint32_t shift) {
+      return ((end - 1) >> shift) - (first >> shift) + 1;
+    };
+    for (int size = 0; size < kSizes; ++size) {
+      pairs[size] += span(box.left, box.right, kFinestShift + size) * span(box.top, box.bottom, kFinestShift + size);
+    }
     spheres += 1;
     most_key = greater(most_key, footprint.key);
     most_inverted_key = greater(most_inverted_key, ~footprint.key);

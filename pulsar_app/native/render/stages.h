@@ -52,7 +52,7 @@ const uint32_t* bin_spheres(const Cuda&, const Job&, const Footprint* footprints
 void blend_pixels(const Cpu&, const Job&, const Lists&, const Picture&, Memory&);
 void blend_pixels(const Cuda&, const Job&, const Lists&, const Picture&, Memory&);
 
-// splat: the nearest blend's claims of the spheres that are too small to be worth sorting.
+// splat (on the CPU, project): the nearest blend's claims of the spheres that are too small to be worth sorting.
 Splatted splat_spheres(const Cpu&, const Job&, Memory&);
 Splatted splat_spheres(const Cuda&, const Job&, Memory&);
 

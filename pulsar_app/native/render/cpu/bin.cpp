@@ -20,7 +20,7 @@ template <class Visit>
 void for_pairs(const Job& job, const Bins& bins, const Footprint* footprints, int64_t first, int64_t end, Visit visit) {
   for (uint32_t id = first; id < end; ++id) {
     const Footprint& footprint = footprints[id];
-    if (footprint.box.empty()) continue;
+    if (footprint.box.area() == 0) continue;
     const Box touched = Bins::touched(footprint.box, bins.shift);
     const int view = job.views == 1 ? 0 : id / job.spheres;
     for (int row = touched.top; row < touched.bottom; ++row) {

@@ -12,10 +12,56 @@ constexpr int kBlockWidth = 4, kBlockHeight = kLanes / kBlockWidth;
 constexpr int kBlocksAcross = kTileSide / kBlockWidth, kBlocks = kTilePixels / kLanes;
 static_assert(kLanes <= kMostLanes);
 
+// Where each lane's pixel is, in a block with this corner.
+PULSAR_FN Floats lane_rows(int top) {
+  Floats rows = 0.f;
+  for (int lane = 0; lane < kLanes; ++lane) rows.lanes[lane] = lane / kBlockWidth;
+  return rows + float(top);
+}
+
+PULSAR_FN Floats lane_columns(int left) {
+  Floats columns = 0.f;
+  for (int lane = 0; lane < kLanes; ++lane) columns.lanes[lane] = lane % kBlockWidth;
+  return columns + float(left);
+}
+
 // One pixel of a tile.
 struct Spot {
   int block, lane, row, column;
   int64_t pixel;
+};
+
+// A bit for each block, a byte a row. One loop over bits mispredicts far less than loops over rows and columns.
+struct BlockSet {
+  static constexpr int kWords = kBlocks / 64, kRowsPerWord = 8;
+  static_assert(kBlocksAcross == 8);
+  uint64_t words[kWords];
+
+  // Those that touch these pixels of the tile.
+  PULSAR_FN BlockSet within(unsigned left, unsigned right, unsigned top, unsigned bottom) const {
+    const uint64_t columns = ((2u << (right - 1) / kBlockWidth) - (1u << left / kBlockWidth)) * 0x0101010101010101u;
+    const uint64_t rows = (uint64_t(2) << (bottom - 1) / kBlockHeight) - (uint64_t(1) << top / kBlockHeight);
+    BlockSet result;
+    for (int i = 0; i < kWords; ++i) {
+      // Spreads the word's eight row bits over its bytes.
+      const uint64_t own = ((rows >> kRowsPerWord * i) & 0xff) * 0x0101010101010101u & 0x8040201008040201u;
+      result.words[i] = words[i] & columns & ((own + 0x7f7f7f7f7f7f7f7fu) >> 7 & 0x0101010101010101u) * 0xff;
+    }
+    return result;
+  }
+
+  PULSAR_FN bool any() const {
+    uint64_t merged = 0;
+    for (const uint64_t word : words) merged |= word;
+    return merged;
+  }
+
+  template <class Body>
+  PULSAR_FN void for_each(Body body) const {
+    for (int i = 0; i < kWords; ++i) {
+      for (uint64_t bits = words[i]; bits; bits &= bits - 1) body(64 * i + __builtin_ctzll(bits));
+    }
+  }
 };
 
 // Positions in the lists are unsigned and lanes are signed, so a tile counts from the start of its own list.
@@ -23,16 +69,12 @@ class Blocks {
  public:
   PULSAR_FN Blocks(const Job& job, const Lists& lists, Tile tile)
       : job_(job), lists_(lists), tile_(tile), list_(lists.at(job, tile.view, tile.top, tile.left)) {
-    Floats rows, columns;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      rows.lanes[lane] = lane / kBlockWidth, columns.lanes[lane] = lane % kBlockWidth;
-    }
     const Lens lens = Lens::of(job, tile.view);
     for (int block = 0; block < kBlocks && length() > 0; ++block) {
-      const Floats row = rows + float(top_of(block)), column = columns + float(left_of(block));
+      const Floats row = lane_rows(top_of(block)), column = lane_columns(left_of(block));
       rays_[block] = Ray<Floats>::through(job, lens, row, column);
       inside_[block] = row < float(job.height) && column < float(job.width);
-      open_count_ += open_[block] = any(inside_[block]);
+      open_.words[block / 64] |= uint64_t(any(inside_[block])) << block % 64;
     }
   }
 
@@ -43,7 +85,7 @@ class Blocks {
   PULSAR_FN int32_t from_trace(uint32_t end) const { return end ? end - list_.begin : 0; }
 
   // The walk passes over a closed block, and ends once all are closed.
-  PULSAR_FN void close(int block) { open_count_ -= open_[block], open_[block] = false; }
+  PULSAR_FN void close(int block) { open_.words[block / 64] &= ~(uint64_t(1) << block % 64); }
 
   PULSAR_FN Spot spot(int block, int lane) const {
     const int row = top_of(block) + lane / kBlockWidth, column = left_of(block) + lane % kBlockWidth;
@@ -70,7 +112,7 @@ class Blocks {
     const uint32_t* const ids = lists_.words + list_.begin;
     const uint32_t first_id = tile_.view * job_.spheres;
     const float* const features = job_.features.of(tile_.view);
-    for (int32_t position = 0; position < count && open_count_ > 0; ++position) {
+    for (int32_t position = 0; position < count && open_.any(); ++position) {
       const uint32_t ahead = ids[lesser(position + kLookAhead, count - 1)];
       __builtin_prefetch(lists_.footprints + ahead);
       __builtin_prefetch(features + int64_t(ahead - first_id) * job_.channels);
@@ -80,13 +122,10 @@ class Blocks {
       const int right = lesser(footprint.box.right - tile_.left, kTileSide);
       const int bottom = lesser(footprint.box.bottom - tile_.top, kTileSide);
       if (left >= right || top >= bottom) continue;
-      visit(Candidate::of(blend, footprint, position), ids[position] - first_id, [&](auto body) {
-        for (int y = unsigned(top) / kBlockHeight; y * kBlockHeight < bottom; ++y) {
-          for (int x = unsigned(left) / kBlockWidth; x * kBlockWidth < right; ++x) {
-            if (open_[y * kBlocksAcross + x]) body(y * kBlocksAcross + x);
-          }
-        }
-      });
+      const BlockSet blocks = open_.within(left, right, top, bottom);
+      if (!blocks.any()) continue;
+      visit(Candidate::of(blend, footprint, position), ids[position] - first_id,
+            [&](auto body) { blocks.for_each(body); });
     }
   }
 
@@ -100,8 +139,7 @@ class Blocks {
   const Range list_;
   Ray<Floats> rays_[kBlocks];
   Mask inside_[kBlocks];
-  bool open_[kBlocks];
-  int open_count_ = 0;
+  BlockSet open_{};
 };
 
 // A tile's traces, for the passes that go over the forward pass's hits again.

@@ -8,13 +8,14 @@ void project_backward(const Cpu& cpu, const Job& job, const BlendGradients& grad
   const int64_t per_view = pieces_per_view(job);
   std::vector<CameraGradient> shares(job.views * per_view);
   with_blend(job, [&](auto blend) {
-    for_sphere_pieces(cpu, job, [&, job](int64_t piece, int view, uint32_t first, uint32_t end) {
+    for_sphere_pieces(cpu, job, [&, job](int64_t number, Piece piece) {
+      const auto [view, first, end] = piece;
       const View camera = View::of(job, view);
       CameraGradient share{};
       for (uint32_t index = first; index < end; ++index) {
         project_adjoint<decltype(blend)>(job, camera, view, index, gradients.footprints, out, share);
       }
-      shares[piece] = share;
+      shares[number] = share;
     });
   });
 

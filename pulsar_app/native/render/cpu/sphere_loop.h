@@ -11,22 +11,27 @@ constexpr int kSpheresPerPiece = 2048;
 
 inline int64_t pieces_per_view(const Job& job) { return ceil_div(job.spheres, kSpheresPerPiece); }
 
-// Calls body(piece, view, first index, end index).
+struct Piece {
+  int view;
+  uint32_t first, end;  // indices
+};
+
+// Calls body(number, piece).
 template <class Body>
 void for_sphere_pieces(const Cpu& cpu, const Job& job, Body body) {
   const int64_t per_view = pieces_per_view(job);
-  parallel_tasks(cpu, job.views * per_view, [&](int64_t piece, int) {
-    const int64_t first = piece % per_view * kSpheresPerPiece;
-    body(piece, int(piece / per_view), uint32_t(first),
-         uint32_t(lesser<int64_t>(first + kSpheresPerPiece, job.spheres)));
+  parallel_tasks(cpu, job.views * per_view, [&](int64_t number, int) {
+    const uint32_t first = number % per_view * kSpheresPerPiece;
+    body(number, Piece{int(number / per_view), first, lesser<uint32_t>(first + kSpheresPerPiece, job.spheres)});
   });
 }
 
-inline bool has_bad_lenses(const Job& job) {
-  for (int view = 0; view < job.views; ++view) {
-    if (!Lens::of(job, view).valid()) return true;
-  }
-  return false;
-}
+// Writes the piece's footprints from out[0] on. Those of up to `skipped_area` pixels get no box.
+template <Isa>
+Census project_piece(const Job&, Piece, int skipped_area, Footprint* out);
+
+// Returns whether some sphere's box had more than `largest_area` pixels and was left out.
+template <Isa>
+bool splat_piece(const Job&, Piece, int largest_area, Claim* claims);
 
 }  // namespace pulsar

@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(SphereLoop::kThreads)
   census.bad_lenses = !camera.lens.valid();
   loop.for_each(job, [&](uint32_t index) {
     const uint32_t id = view * job.spheres + index;
-    const Footprint footprint = project(job, blend, camera, Sphere::of(job, view, index));
+    const Footprint footprint = footprint_of(job, blend, camera, view, index);
     const bool kept = footprint.box.area() > skipped_area;
     order[id] = kept ? uint64_t(id) << 32 | footprint.key : Projected::kLeftOut;
     if (kept) footprints[id] = footprint, census.add(footprint);

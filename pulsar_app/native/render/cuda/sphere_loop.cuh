@@ -28,6 +28,12 @@ struct SphereLoop {
   }
 };
 
+template <class Blend>
+__device__ Footprint footprint_of(const Job& job, const Blend& blend, const View& camera, int view, uint32_t index) {
+  const Sphere sphere = Sphere::of(job, view, index);
+  return pack(blend, project<Blend>(job, camera, sphere.position, sphere.radius, sphere.opacity));
+}
+
 // Warp reductions, then one across warps. Only thread 0 gets the sum.
 template <class T>
 __device__ T block_sum(const T& value) {

@@ -11,6 +11,22 @@ struct Findings {
   uint32_t left_some, bad_lenses;
 };
 
+__device__ void splat(const Job& job, const Lens& lens, const Candidate& sphere, Box box, int view, uint32_t index,
+                      Claim* claims) {
+  // One loop over the box, so that lanes with boxes of different shapes stay together.
+  for (int row = box.top, column = box.left; row < box.bottom;) {
+    const auto ray = Ray<float>::through(job, lens, row, column);
+    const Crossing<float> crossing = cross(job, ray, sphere);
+    if (crossing.hit) {
+      Claim* const at = claims + job.pixel(view, row, column);
+      const Claim claim = make_claim(surface_depth(ray, sphere.ball, crossing), index);
+      if (claim < __ldcg(at))
+        atomicMin(at, claim);  // a plain read turns most away, and a stale one costs only the atomic
+    }
+    if (++column == box.right) column = box.left, ++row;
+  }
+}
+
 __global__ void __launch_bounds__(SphereLoop::kThreads)
     splat_kernel(Job job, SphereLoop loop, Claim* claims, Findings* findings) {
   const int view = loop.view();
@@ -18,15 +34,11 @@ __global__ void __launch_bounds__(SphereLoop::kThreads)
   const Nearest blend(job);
   bool left_some = false;
   loop.for_each(job, [&](uint32_t index) {
-    const Footprint footprint = project(job, blend, camera, Sphere::of(job, view, index));
-    if (footprint.box.area() > kLargestArea) {
-      left_some = true;
-      return;
-    }
-    // A plain read turns most claims away, and a stale one only costs an atomic.
-    splat(job, blend, camera.lens, footprint, view, index, claims, [](Claim* at, Claim claim) {
-      if (claim < __ldcg(at)) atomicMin(at, claim);
-    });
+    const Footprint footprint = footprint_of(job, blend, camera, view, index);
+    const int area = footprint.box.area();
+    left_some |= area > kLargestArea;
+    if (area > 0 && area <= kLargestArea)
+      splat(job, camera.lens, Candidate::of(blend, footprint, 0), footprint.box, view, index, claims);
   });
   if (__syncthreads_or(left_some) && threadIdx.x == 0) atomicOr(&findings->left_some, 1);
   if (!camera.lens.valid() && threadIdx.x == 0) atomicOr(&findings->bad_lenses, 1);

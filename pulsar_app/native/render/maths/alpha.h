@@ -12,8 +12,9 @@ class Alpha {
   PULSAR_FN explicit Alpha(const Job& job) : tolerance_(job.tolerance) {}
 
   // The blur spreads a small sphere over its neighbouring pixels, and fades it so that its total stays the same.
-  static PULSAR_FN Shape shape(float radius, float opacity, float pixel) {
-    const float blur = kBlur * pixel, drawn2 = mul_add(radius, radius, blur * blur);
+  template <class R>
+  static PULSAR_FN ShapeOf<R> shape(R radius, R opacity, R pixel) {
+    const R blur = kBlur * pixel, drawn2 = mul_add(radius, radius, blur * blur);
     return {root(drawn2), opacity * radius * radius * reciprocal(drawn2)};
   }
 

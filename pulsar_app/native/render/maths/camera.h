@@ -5,9 +5,12 @@
 
 namespace pulsar {
 
-struct Point {
-  float x, y, z;
+template <class R>
+struct PointOf {
+  R x, y, z;
 };
+
+using Point = PointOf<float>;
 
 struct Lens {
   float fx, fy, cx, cy;
@@ -32,18 +35,24 @@ struct View {
     return result;
   }
 
-  PULSAR_FN Point to_camera(Point p) const { return {row(0, p), row(1, p), row(2, p)}; }
+  template <class R>
+  PULSAR_FN PointOf<R> to_camera(PointOf<R> p) const {
+    return {row(0, p), row(1, p), row(2, p)};
+  }
+
   PULSAR_FN Point rotate_to_world(Point p) const { return {column(0, p), column(1, p), column(2, p)}; }
 
  private:
-  PULSAR_FN float row(int i, Point p) const {
+  template <class R>
+  PULSAR_FN R row(int i, PointOf<R> p) const {
     return mul_add(pose[i][0], p.x, mul_add(pose[i][1], p.y, mul_add(pose[i][2], p.z, pose[i][3])));
   }
   PULSAR_FN float column(int j, Point p) const { return pose[0][j] * p.x + pose[1][j] * p.y + pose[2][j] * p.z; }
 };
 
-PULSAR_FN float distance_to(const Job& job, Point p) {
-  return job.radial() ? sqrtf(mul_add(p.x, p.x, mul_add(p.y, p.y, p.z * p.z))) : p.z;
+template <class R>
+PULSAR_FN R distance_to(const Job& job, PointOf<R> p) {
+  return job.radial() ? root(mul_add(p.x, p.x, mul_add(p.y, p.y, p.z * p.z))) : p.z;
 }
 
 // The twelve free entries of the pose, then fx, fy, cx, cy.

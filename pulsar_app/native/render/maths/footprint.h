@@ -22,11 +22,10 @@ struct alignas(16) Ball {
   float x, y, z, radius;
 };
 
-// The pixels whose rays may hit: [left, right) by [top, bottom). All zero if there are none.
+// The pixels whose rays may hit: [left, right) by [top, bottom).
 struct alignas(8) Box {
   uint16_t left, right, top, bottom;
 
-  PULSAR_FN bool empty() const { return right == 0; }
   PULSAR_FN int area() const { return (right - left) * (bottom - top); }
 };
 
@@ -38,9 +37,12 @@ struct alignas(32) Footprint {
 };
 
 // What a blend makes of a sphere's radius and opacity, given the size of a pixel there.
-struct Shape {
-  float radius, strength;
+template <class R>
+struct ShapeOf {
+  R radius, strength;
 };
+
+using Shape = ShapeOf<float>;
 
 struct ShapeGradient {
   float radius, opacity, pixel;
@@ -51,7 +53,8 @@ constexpr float kLeastSolidRadius = 0.75f;
 
 // For the blends that draw spheres as solids, each at least kLeastSolidRadius pixels in radius.
 struct SolidShape {
-  static PULSAR_FN Shape shape(float radius, float opacity, float pixel) {
+  template <class R>
+  static PULSAR_FN ShapeOf<R> shape(R radius, R opacity, R pixel) {
     return {greater(radius, kLeastSolidRadius * pixel), opacity};
   }
 
@@ -61,56 +64,72 @@ struct SolidShape {
   }
 };
 
+template <class R>
 struct Interval {
-  float low, high;
+  R low, high;
 };
 
 // The slopes u / z of the two tangents from the eye to a circle, in a form that does not cancel.
-PULSAR_FN Interval tangent_slopes(float u, float z, float radius) {
-  const float clearance = (z - radius) * (z + radius), tangent_squared = mul_add(u, u, clearance);
-  if (!(tangent_squared > 0)) return {-INFINITY, INFINITY};
-  const float side = magnitude(u), sum = mul_add(side, z, radius * root(tangent_squared));
-  const float inner = (side - radius) * (side + radius) * reciprocal(sum);
-  const float outer = clearance > 0 ? sum * reciprocal(clearance) : INFINITY;
-  return u < 0 ? Interval{-outer, -inner} : Interval{inner, outer};
+template <class R>
+PULSAR_FN Interval<R> tangent_slopes(R u, R z, R radius) {
+  const R clearance = (z - radius) * (z + radius), tangent_squared = mul_add(u, u, clearance);
+  const R side = magnitude(u), sum = mul_add(side, z, radius * root(greater(tangent_squared, R(0.f))));
+  const R inner = select(tangent_squared > 0.f, (side - radius) * (side + radius) * reciprocal(sum), R(-INFINITY));
+  const R outer = select(clearance > 0.f, sum * reciprocal(clearance), R(INFINITY));
+  return {select(u < 0.f, -outer, inner), select(u < 0.f, -inner, outer)};
 }
 
-// The pixels [first, end) along one image axis whose centres lie within the ball's outline. False if there are none.
-PULSAR_FN bool covered_pixels(const Job& job, const Ball& ball, float u, float focal, float centre, int size,
-                              uint16_t& first, uint16_t& end) {
+// Along one image axis, the pixels whose centres lie within the outline are those from int(low) to before int(high).
+template <class R>
+PULSAR_FN Interval<R> covered_pixels(const Job& job, R u, R z, R radius, float focal, float centre, int size) {
   // The margins cover rounding here and in the hit test, so that the box never decides what is hit.
   constexpr float kMargin = 0.01f, kRelativeMargin = 2e-6f;
-  const Interval outline =
-      job.perspective() ? tangent_slopes(u, ball.z, ball.radius) : Interval{u - ball.radius, u + ball.radius};
-  float low = outline.low * focal, high = outline.high * focal;
-  low += centre - 0.5f - mul_add(magnitude(low), kRelativeMargin, kMargin);
-  high += centre + 0.5f + mul_add(magnitude(high), kRelativeMargin, kMargin);
-  if (!(low < size && high >= 1)) return false;
-  first = low < 0 ? 0 : int(low) + 1;
-  end = int(lesser(high, float(size)));
-  return first < end;
+  const Interval<R> outline = job.perspective() ? tangent_slopes(u, z, radius) : Interval<R>{u - radius, u + radius};
+  const R low = outline.low * focal, high = outline.high * focal;
+  return {greater(low + (centre + 0.5f) - mul_add(magnitude(low), kRelativeMargin, kMargin), R(0.f)),
+          lesser(high + (centre + 0.5f) + mul_add(magnitude(high), kRelativeMargin, kMargin), R(float(size)))};
 }
 
-PULSAR_FN float pixel_size(const Job& job, const Lens& lens, float z) {
-  return (job.perspective() ? z : 1) * reciprocal(lesser(lens.fx, lens.fy));
+template <class R>
+PULSAR_FN R pixel_size(const Job& job, const Lens& lens, R z) {
+  return (job.perspective() ? z : R(1.f)) * reciprocal(lesser(lens.fx, lens.fy));
 }
 
-// The box is empty if the sphere is not drawn.
-template <class Blend>
-PULSAR_FN Footprint project(const Job& job, const Blend& blend, const View& view, const Sphere& sphere) {
-  const Point centre = view.to_camera(sphere.position);
-  const float distance = distance_to(job, centre), front = distance - sphere.radius;
-  const bool drawn = centre.z > 0 && sphere.radius > 0 && front >= job.near && front <= job.far &&
-                     is_finite(centre.x + centre.y) && is_finite(sphere.opacity);
-  if (!drawn) return {};
+// A footprint before it is packed.
+template <class R>
+struct Outline {
+  PointOf<R> centre;
+  ShapeOf<R> shape;
+  R distance;
+  Interval<R> columns, rows;
+  MaskOf<R> drawn;  // and in view; nothing else is meaningful otherwise
+};
 
+template <class Blend, class R>
+PULSAR_FN Outline<R> project(const Job& job, const View& view, PointOf<R> position, R radius, R opacity) {
   const Lens& lens = view.lens;
-  const Shape shape = blend.shape(sphere.radius, clamp(sphere.opacity, 0.f, 1.f), pixel_size(job, lens, centre.z));
-  const Ball ball{centre.x, centre.y, centre.z, shape.radius};
-  Box box;
-  if (!covered_pixels(job, ball, ball.x, lens.fx, lens.cx, job.width, box.left, box.right)) return {};
-  if (!covered_pixels(job, ball, ball.y, lens.fy, lens.cy, job.height, box.top, box.bottom)) return {};
-  return {ball, shape.strength, blend.key(distance, shape), box};
+  const PointOf<R> centre = view.to_camera(position);
+  const R distance = distance_to(job, centre), front = distance - radius;
+  const R clamped = lesser(greater(opacity, R(0.f)), R(1.f));
+  const ShapeOf<R> shape = Blend::shape(radius, clamped, pixel_size(job, lens, centre.z));
+  const Interval<R> columns = covered_pixels(job, centre.x, centre.z, shape.radius, lens.fx, lens.cx, job.width);
+  const Interval<R> rows = covered_pixels(job, centre.y, centre.z, shape.radius, lens.fy, lens.cy, job.height);
+  // Every comparison here is false for NaN.
+  const auto drawn = centre.z > 0.f && radius > 0.f && front >= job.near && front <= job.far &&
+                     magnitude(centre.x + centre.y + opacity) < INFINITY && columns.low < columns.high &&
+                     rows.low < rows.high;
+  return {centre, shape, distance, columns, rows, drawn};
+}
+
+// The box has no area if the sphere is not drawn.
+template <class Blend>
+PULSAR_FN Footprint pack(const Blend& blend, const Outline<float>& outline) {
+  if (!outline.drawn) return {};
+  const auto& [centre, shape, distance, columns, rows, drawn] = outline;
+  return {{centre.x, centre.y, centre.z, shape.radius},
+          shape.strength,
+          blend.key(distance, shape),
+          {uint16_t(columns.low), uint16_t(columns.high), uint16_t(rows.low), uint16_t(rows.high)}};
 }
 
 // The gradients of all footprints, summed over pixels.

@@ -12,7 +12,7 @@ struct HitList {
   template <class Blend>
   PULSAR_FN void add(const Job& job, const HitLists& out, int64_t pixel, int view, uint32_t index, const Ball& ball,
                      float weight, float depth) {
-    const float front = distance_to(job, {ball.x, ball.y, ball.z}) - Sphere::of(job, view, index).radius;
+    const float front = distance_to(job, Point{ball.x, ball.y, ball.z}) - Sphere::of(job, view, index).radius;
     farthest_front = greater(farthest_front, front);
 
     const int64_t first = pixel * out.top_k, end = first + out.top_k;

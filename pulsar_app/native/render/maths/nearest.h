@@ -55,23 +55,6 @@ class Nearest : public SolidShape {
   static constexpr float kRounding = 1e-6f;
 };
 
-// Calls keep_least(claims + pixel, claim) for each pixel that the sphere hits. This is the path without a sort.
-template <class KeepLeast>
-PULSAR_FN void splat(const Job& job, const Nearest& blend, const Lens& lens, const Footprint& footprint, int view,
-                     uint32_t index, Claim* claims, KeepLeast keep_least) {
-  const Candidate sphere = Candidate::of(blend, footprint, 0);
-  const Box box = footprint.box;
-  // One loop over the box, so that GPU lanes with boxes of different shapes stay together.
-  for (int row = box.top, column = box.left; row < box.bottom;) {
-    const auto ray = Ray<float>::through(job, lens, row, column);
-    const Crossing<float> crossing = cross(job, ray, sphere);
-    if (crossing.hit) {
-      keep_least(claims + job.pixel(view, row, column), make_claim(surface_depth(ray, sphere.ball, crossing), index));
-    }
-    if (++column == box.right) column = box.left, ++row;
-  }
-}
-
 // Writes the pixel's alpha, depth and trace. Returns where its features are, or null for zeros.
 PULSAR_FN const float* finish_claim(const Job& job, const Picture& out, int view, int row, int column, Claim claim,
                                     uint32_t end) {
