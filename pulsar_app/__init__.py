@@ -1,5 +1,8 @@
 """A fast, exact, differentiable sphere renderer for PyTorch."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from pulsar_app import fitting, imaging, reference, shading
 from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
@@ -13,6 +16,16 @@ from pulsar_app.shading.lights import AmbientLight, DirectionalLight, Environmen
 from pulsar_app.shading.panoramas import load_environment
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from pulsar_app import viewer
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "viewer":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module("pulsar_app.viewer")
+
 
 __all__ = [
     "AlphaBlend",
@@ -42,4 +55,5 @@ __all__ = [
     "save_points",
     "save_scene",
     "shading",
+    "viewer",
 ]

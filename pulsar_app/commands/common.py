@@ -1,6 +1,7 @@
-"""What the commands share: one-line errors and warnings, and the --device option."""
+"""What the commands share: one-line errors and warnings, and the --device and --size options."""
 
 import argparse
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import NoReturn
 import torch
 
 from pulsar_app import native
+from pulsar_app.model.camera import MAX_IMAGE_SIDE
 
 
 class Parser(argparse.ArgumentParser):
@@ -41,6 +43,15 @@ def one_line_reports(program: str) -> Iterator[None]:
             sys.exit(1)
         except KeyboardInterrupt:
             sys.exit(130)
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", text)
+    if match is None or not all(0 < int(side) <= MAX_IMAGE_SIDE for side in match.groups()):
+        raise argparse.ArgumentTypeError(
+            f"expected WxH with sides from 1 to {MAX_IMAGE_SIDE}, such as 800x600, got {text!r}"
+        )
+    return int(match[1]), int(match[2])
 
 
 def _usable_device(name: str) -> torch.device:

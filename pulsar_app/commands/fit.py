@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
@@ -16,6 +16,7 @@ from pulsar_app.commands.common import Parser, one_line_reports
 from pulsar_app.fitting import Progress, Result, fit, load_capture, outputs
 from pulsar_app.fitting.demo import bunny_capture
 from pulsar_app.fitting.settings import PRESETS
+from pulsar_app.viewer.live import LiveView
 
 _PROGRAM = "pulsar-fit"
 _FIT_OPTIONS = "steps preset max_spheres degree background refine_poses seed resume overwrite checkpoint_seconds"
@@ -23,7 +24,8 @@ _FIT_OPTIONS = "steps preset max_spheres degree background refine_poses seed res
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
-    with one_line_reports(_PROGRAM), _joined_team(arguments.device) as (device, leads):
+    with one_line_reports(_PROGRAM), _joined_team(arguments.device) as (device, leads), ExitStack() as stack:
+        view = stack.enter_context(LiveView(device)) if leads and arguments.view else None
         output = arguments.output or _default_output(arguments.capture, arguments.resume or arguments.overwrite)
         if arguments.capture is None:
             capture = bunny_capture(arguments.downscale, device)
@@ -31,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             capture = load_capture(arguments.capture, downscale=arguments.downscale)
         options = {name: getattr(arguments, name) for name in _FIT_OPTIONS.split()}
         try:
-            with _progress_bar(shown=leads and not arguments.quiet) as on_step:
+            with _progress_bar(shown=leads and not arguments.quiet, view=view) as on_step:
                 result = fit(capture, device=device, on_step=on_step, output=output, **options)
         except KeyboardInterrupt:
             if leads and (output / outputs.CHECKPOINT).exists():
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             raise
         if leads:
             _report(result, output)
+        if view:
+            view.finish(result.scene, f"Done: PSNR {result.metrics['psnr']:.2f} dB. Close the window to finish.")
 
 
 def _parser() -> Parser:
@@ -64,6 +68,7 @@ def _parser() -> Parser:
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument("--resume", action="store_true", help="go on from the checkpoint in the output folder")
     earlier.add_argument("--overwrite", action="store_true", help="replace an earlier result in the output folder")
+    add("--view", action="store_true", help="watch the fit in a window")
     add("--quiet", action="store_true", help="show no progress bar")
     parser.add_device_option()
     return parser
@@ -96,7 +101,7 @@ def _default_output(capture: Path | None, latest: bool) -> Path:
 
 
 @contextmanager
-def _progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
+def _progress_bar(shown: bool, view: LiveView | None) -> Iterator[Callable[[Progress], None]]:
     bar = None  # until the first step, so that an error in the arguments is the only line
 
     def on_step(progress: Progress) -> None:
@@ -109,6 +114,8 @@ def _progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
         status = f"loss {progress.loss:.4f}, PSNR {progress.psnr:.1f} dB, {progress.spheres:,} spheres"
         bar.set_postfix_str(status, refresh=False)
         bar.update()
+        if view:
+            view.offer(progress.snapshot, f"Step {progress.step:,} of {progress.steps:,}: {status}")
 
     try:
         yield on_step

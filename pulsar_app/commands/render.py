@@ -1,7 +1,6 @@
 """`pulsar-render`: a picture or a turntable of a scene or point file."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import torch
 from tqdm import tqdm
 
 from pulsar_app.commands import pictures
-from pulsar_app.commands.common import Parser, one_line_reports
-from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
+from pulsar_app.commands.common import Parser, one_line_reports, parse_size
+from pulsar_app.model.camera import Camera
 from pulsar_app.scene import Scene, load_scene, views
 from pulsar_app.shading.lights import EnvironmentLight
 from pulsar_app.shading.panoramas import load_environment
@@ -43,7 +42,7 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("scene", type=Path, metavar="SCENE", help="a scene file (.json), or a point or mesh file")
     add("-o", "--output", type=Path, help="PNG, JPEG, WebP, TIFF or linear EXR; GIF or MP4 (default: SCENE's name.png)")
-    add("--size", type=_size, metavar="WxH", help="in pixels (default: the camera's)")
+    add("--size", type=parse_size, metavar="WxH", help="in pixels (default: the camera's)")
     add("--camera", type=int, metavar="N", help="take the view of the scene's saved camera N, counting from 0")
     add("--transparent", action="store_true", help="leave the background out")
     add("--environment", type=Path, metavar="FILE", help="light the scene with this .hdr or .exr panorama alone")
@@ -53,15 +52,6 @@ def _parser() -> Parser:
     add("--fps", type=float, default=25.0, help="the turntable's frames a second (default: 25)")
     parser.add_device_option()
     return parser
-
-
-def _size(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", text)
-    if match is None or not all(0 < int(side) <= MAX_IMAGE_SIDE for side in match.groups()):
-        raise argparse.ArgumentTypeError(
-            f"expected WxH with sides from 1 to {MAX_IMAGE_SIDE}, such as 800x600, got {text!r}"
-        )
-    return int(match[1]), int(match[2])
 
 
 def _check_outputs(parser: Parser, options: argparse.Namespace) -> None:

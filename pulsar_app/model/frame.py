@@ -1,8 +1,12 @@
 """What a render returns."""
 
+import math
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+
+_MOST_VIEWS_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +39,17 @@ class Frame:
     alpha: Tensor
     depth: Tensor
     hits: Hits | None = None
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook's picture: the first three channels, or the first as grey. A batch shows its first views."""
+        import imageio.v3 as imageio
+
+        if self.image.numel() == 0:
+            return None
+        channels = 3 if self.image.shape[-1] >= 3 else 1
+        views = self.image.detach()[None, ..., :channels].flatten(0, -4)[:_MOST_VIEWS_SHOWN]
+        columns = math.ceil(math.sqrt(len(views)))
+        views = torch.cat([views, views.new_zeros(-len(views) % columns, *views.shape[1:])])
+        sheet = views.unflatten(0, (-1, columns)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
+        pixels = (sheet.nan_to_num().clamp(0, 1) * 255).round().byte().expand(-1, -1, 3)
+        return imageio.imwrite("<bytes>", pixels.cpu().numpy(), extension=".png")

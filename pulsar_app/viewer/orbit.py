@@ -1,0 +1,158 @@
+"""The viewer's camera: an eye that circles a target. Every move gives a new value."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from scipy.spatial.transform import Rotation
+
+from pulsar_app.model import poses
+from pulsar_app.model.camera import Camera
+from pulsar_app.scene import views
+from pulsar_app.shading.fields import Vector
+from pulsar_app.shading.vectors import level_axes
+
+Array = npt.NDArray[np.float64]
+Size = tuple[int, int]
+
+_CLOSEST, _FARTHEST = 1e-5, 1e3  # distances to the target, in radii of the scene
+
+
+@dataclass(frozen=True, eq=False)
+class Orbit:
+    """A point on the screen is `(x, y)` from the picture's centre, to the right and down, in picture heights."""
+
+    target: Array
+    axes: Array  # the rows right, down and forward
+    distance: float
+    fov_y: float = views.DEFAULT_FOV
+    projection: str = "perspective"
+
+    @classmethod
+    def from_side(cls, side: Vector, up: Vector) -> "Orbit":
+        """A level view of the origin from that direction. From above or below, the scene's right stays right."""
+        right, upward, back = as_array(level_axes(up))
+        forward = -as_array(side) / np.linalg.norm(as_array(side))
+        across = np.cross(forward, upward)
+        right = across / length if (length := np.linalg.norm(across)) > 1e-6 else right
+        return cls(np.zeros_like(back), np.stack([right, np.cross(forward, right), forward]), 1.0)
+
+    @classmethod
+    def from_camera(cls, camera: Camera, bounds: views.Bounds, aspect: float) -> "Orbit":
+        """All that the camera shows, about a target on its axis that is as deep as what it looks at."""
+        pose = as_array(camera.world_to_camera)
+        eye = -pose[:3, :3].T @ pose[:3, 3]
+        axes = Rotation.from_matrix([np.cross(pose[1, :3], pose[2, :3]), pose[1, :3], pose[2, :3]]).as_matrix()
+        fx, fy = as_array(camera.intrinsics[:2])
+        half_height = float(max(camera.height / fy, camera.width / fx / aspect)) / 2
+        depth = _subject_depth(eye, axes, bounds)
+        if camera.projection == "perspective":
+            return cls(eye + depth * axes[2], axes, depth, 2 * math.degrees(math.atan(half_height)))
+        distance = half_height / math.tan(math.radians(views.DEFAULT_FOV) / 2)
+        return cls(eye + depth * axes[2], axes, distance, projection=camera.projection)
+
+    @property
+    def eye(self) -> Array:
+        return self.target - self.distance * self.axes[2]
+
+    def camera(self, size: Size, bounds: views.Bounds) -> Camera:
+        """With near and far that hold the scene. An orthographic camera backs out of it, so that nothing is cut."""
+        width, height = size
+        eye, focal = self.eye, height / self._height_at(1.0)
+        if self.projection == "orthographic":
+            clear = 2 * bounds.reach + self.distance
+            eye = eye + (self.depth_of(as_array(bounds.centre)) - clear) * self.axes[2]
+            near, far = clear - 1.5 * bounds.reach, clear + 1.5 * bounds.reach
+        else:
+            near, far = bounds.clipping(torch.from_numpy(eye))
+            near = min(near, self.distance / 2 if near > 0.01 * bounds.radius else self.distance / 20)
+        pose = poses.rigid(torch.from_numpy(self.axes), torch.from_numpy(-self.axes @ eye)).float()
+        intrinsics = torch.tensor([focal, focal, width / 2, height / 2], dtype=torch.float32)
+        return Camera(pose, intrinsics, width, height, near=near, far=far, projection=self.projection)
+
+    def point_at(self, x: float, y: float, depth: float | None = None) -> Array:
+        """The point behind that place on the screen, by default as deep as the target."""
+        depth = self.distance if depth is None else depth
+        height = self._height_at(depth)
+        return self.eye + np.array([x * height, y * height, depth]) @ self.axes
+
+    def depth_of(self, point: Array) -> float:
+        return float(self.axes[2] @ (point - self.eye))
+
+    def on_screen(self, point: Array) -> tuple[float, float] | None:
+        """None for a point behind the eye."""
+        x, y, depth = self.axes @ (point - self.eye)
+        height = self._height_at(depth)
+        return (float(x / height), float(y / height)) if height > 0 else None
+
+    def turned(self, yaw: float, pitch: float, up: Vector) -> "Orbit":
+        """The scene spun by `yaw` radians about `up` and tipped toward the eye by `pitch`, but not over a pole."""
+        upward = as_array(level_axes(up)[1])
+        _, down, forward = self.axes @ upward
+        elevation = math.atan2(-forward, -down)
+        pitch = min(max(pitch, min(-math.pi / 2 - elevation, 0)), max(math.pi / 2 - elevation, 0))
+        turn = Rotation.from_rotvec(-yaw * upward) * Rotation.from_rotvec(-pitch * self.axes[0])
+        return replace(self, axes=turn.apply(self.axes))
+
+    def panned(self, x: float, y: float, depth: float) -> "Orbit":
+        """Points at that depth move so far across the screen."""
+        return replace(self, target=self.target - self._height_at(depth) * np.array([x, y]) @ self.axes[:2])
+
+    def zoomed(self, factor: float, point: Array, bounds: views.Bounds) -> "Orbit":
+        """`factor` times as far from the point, which stays where it is on the screen."""
+        least, most = (limit * bounds.radius / self.distance for limit in (_CLOSEST, _FARTHEST))
+        factor = min(max(factor, min(least, 1)), max(most, 1))
+        return replace(self, target=point + factor * (self.target - point), distance=factor * self.distance)
+
+    def flown(self, right: float, upward: float, forward: float, up: Vector) -> "Orbit":
+        """Moved by those multiples of the distance to the target. Flying forward magnifies an orthographic view."""
+        step = right * self.axes[0] + upward * as_array(level_axes(up)[1])
+        if self.projection == "orthographic":
+            return replace(self, target=self.target + self.distance * step, distance=self.distance * math.exp(-forward))
+        return replace(self, target=self.target + self.distance * (step + forward * self.axes[2]))
+
+    def centred_on(self, point: Array) -> "Orbit":
+        """The point becomes the target, at the size that it had."""
+        depth = self.depth_of(point) if self.projection == "perspective" else 0
+        return replace(self, target=point, distance=depth if depth > 0 else self.distance)
+
+    def fitted(self, bounds: views.Bounds, up: Vector, aspect: float) -> "Orbit":
+        """From the same side, so that the scene just fits."""
+        side = torch.from_numpy(-self.axes[2]).float()
+        eye, target = map(as_array, views.fitted_view(bounds, side, up, aspect, self.fov_y, self.projection))
+        return replace(self, target=target, distance=float(np.linalg.norm(eye - target)))
+
+    def toward(self, goal: "Orbit", share: float) -> "Orbit":
+        """That share of the way to another view."""
+        turn = Rotation.from_matrix(goal.axes.T @ self.axes).as_rotvec()
+        return Orbit(
+            self.target + share * (goal.target - self.target),
+            Rotation.from_rotvec(share * turn).apply(self.axes),
+            self.distance * (goal.distance / self.distance) ** share,
+            self.fov_y + share * (goal.fov_y - self.fov_y),
+            goal.projection,
+        )
+
+    def _height_at(self, depth: float) -> float:
+        """Of the picture, in the scene's units."""
+        depth = depth if self.projection == "perspective" else self.distance
+        return 2 * math.tan(math.radians(self.fov_y) / 2) * depth
+
+
+def as_array(values: Vector | Array) -> Array:
+    return torch.as_tensor(values, dtype=torch.float64, device="cpu").numpy(force=True)
+
+
+def _subject_depth(eye: Array, axes: Array, bounds: views.Bounds) -> float:
+    """The scene's centre from outside it. From within, such as in a room, the points nearest the line of sight."""
+    centre = axes @ (as_array(bounds.centre) - eye)
+    if centre[2] > bounds.radius:
+        return float(centre[2])
+    local = (as_array(bounds.points) - eye) @ axes.T
+    ahead = local[local[:, 2] > 0]
+    if len(ahead) == 0:
+        return bounds.radius
+    off_axis = np.linalg.norm(ahead[:, :2], axis=1) / ahead[:, 2]
+    return float(np.median(ahead[off_axis <= np.quantile(off_axis, 0.1), 2]))

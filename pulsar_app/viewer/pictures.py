@@ -1,0 +1,106 @@
+"""The viewer's frame: render, shade, and copy to the host."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+from pulsar_app.atomic import atomic_path
+from pulsar_app.model.blends import Blend
+from pulsar_app.model.camera import Camera
+from pulsar_app.model.frame import Frame
+from pulsar_app.scene import ColorBy, Scene, views
+from pulsar_app.scene.appearance import color_range
+from pulsar_app.scene.geometry import place
+from pulsar_app.viewer.orbit import Array, Orbit, Size
+
+Pixels = npt.NDArray[np.uint8]
+
+MODES = {"shaded": "display", "colour": "color", "normal": "normal", "depth": "color", "alpha": "color"}
+_BACKDROP = 0.16  # where a scene has no background, or the mode shows none
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: Pixels  # [H, W, 3], top row first
+    depth: Tensor  # [H, W], left on the scene's device
+    orbit: Orbit
+    camera: Camera
+    bounds: views.Bounds
+    blend: Blend
+    color_ranges: dict[int, tuple[float, float]]  # of the colour-mapped objects, by their place in the scene
+    seconds: float
+
+    def surface_at(self, x: float, y: float) -> Array | None:
+        """The point drawn at a place on the screen, or else the nearest one beside it."""
+        height, width = self.depth.shape
+        row, column, reach = int((y + 0.5) * height), int(x * height + width / 2), max(1, height // 100)
+        if not (0 <= row < height and 0 <= column < width):
+            return None
+        around = self.depth[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1]
+        depth = float(self.depth[row, column]) or float(around.where(around > 0, torch.inf).min())
+        if depth == torch.inf:
+            return None
+        backed_off = -self.orbit.depth_of(self.camera.eye.double().numpy())
+        return self.orbit.point_at(x, y, depth - backed_off)
+
+
+@torch.no_grad()
+def draw(scene: Scene, orbit: Orbit, size: Size, mode: str = "shaded", draft_points: int | None = None) -> Picture:
+    """At full quality, or as a draft of at most so many points."""
+    start = time.perf_counter()
+    bounds = scene._bounds()
+    camera = orbit.camera(size, bounds)
+    if draft_points is None:
+        frame = scene.render(camera, output=MODES[mode])
+    else:
+        frame = scene._draft(camera, output=MODES[mode], points=draft_points)
+    pixels = _on_host(_shown(frame, mode, transparent=scene.background is None))
+    blend, ranges = scene._blend_for(camera), _color_ranges(scene)
+    return Picture(pixels, frame.depth, orbit, camera, bounds, blend, ranges, time.perf_counter() - start)
+
+
+def write_png(path: Path, pixels: Pixels) -> None:
+    import imageio.v3 as imageio
+
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(imageio.imwrite("<bytes>", pixels, extension=".png"))
+
+
+def _color_ranges(scene: Scene) -> dict[int, tuple[float, float]]:
+    return {
+        number: color_range(item, by, place(item, scene.origin), scene.up, scene.origin)
+        for number, item in enumerate(scene.objects)
+        if item.visible and isinstance(by := item.material.color, ColorBy)
+    }
+
+
+def _shown(frame: Frame, mode: str, transparent: bool) -> Tensor:
+    """`[H, W, 3 or 1]`."""
+    image, alpha = frame.image, frame.alpha[..., None]
+    if mode == "alpha":
+        return alpha
+    if mode == "depth":
+        return alpha * _nearness(frame.depth)[..., None]
+    if mode == "normal":
+        image = (image + alpha) / 2
+    return image + _BACKDROP * (1 - alpha) if transparent or mode == "normal" else image
+
+
+def _nearness(depth: Tensor) -> Tensor:
+    """From 1 at the front of what is in view to 0.15 at its back, whatever strays there are."""
+    step = max(1, min(depth.shape) // 100)
+    sample = depth[::step, ::step].flatten()
+    front, back = sample.where(sample > 0, torch.nan).nanquantile(sample.new_tensor([0.01, 0.99])).nan_to_num()
+    return 1 - 0.85 * ((depth - front) / (back - front).clamp_min(1e-30)).clamp(0, 1)
+
+
+def _on_host(image: Tensor) -> Pixels:
+    levels = image.mul(255).add_(0.5).clamp_(0, 255).byte().expand(-1, -1, 3).contiguous()
+    if levels.is_cuda:
+        levels = torch.empty_like(levels, device="cpu", pin_memory=True).copy_(levels)
+    return levels.numpy()

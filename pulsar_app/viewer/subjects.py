@@ -1,0 +1,102 @@
+"""Scenes for the viewer: from files, from tensors, and as copies that can be edited apart."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pulsar_app.model.spheres import Spheres
+from pulsar_app.points import PointCloud
+from pulsar_app.scene import ColorBy, Material, Scene, SceneObject
+from pulsar_app.shading.fields import Checked
+
+_FIT_SCENE = "scene.json"
+
+
+def scene_file(path: Path) -> Path:
+    """A fit's folder stands for its scene."""
+    return path / _FIT_SCENE if (path / _FIT_SCENE).is_file() else path
+
+
+def as_scene(subject: Any, colors: Any = None) -> Scene:
+    """A scene of the viewer's own, without gradients. It shares the subject's tensors and never writes to them."""
+    if isinstance(subject, Tensor | np.ndarray | list | tuple):
+        subject = Scene([_points_object(torch.as_tensor(subject).detach(), colors)])
+    elif colors is not None:
+        raise ValueError(f"colors goes only with positions [N, 3], got {type(subject).__name__}")
+    elif isinstance(subject, Spheres):
+        subject = Scene([_spheres_object(subject)])
+    elif isinstance(subject, PointCloud):
+        subject = Scene([SceneObject(_detached(subject))])
+    if not isinstance(subject, Scene):
+        kinds = "a Scene, Spheres, a PointCloud, positions [N, 3] or a path"
+        raise TypeError(f"subject must be {kinds}, got {type(subject).__name__}")
+    if subject.camera is not None and subject.camera.batch_shape:
+        raise ValueError(f"the scene's camera must be one view, got a batch of {list(subject.camera.batch_shape)}")
+    return _copied(subject, _detached)
+
+
+def snapshot(scene: Scene) -> Scene:
+    """The settings as they are now. The tensors and caches are shared."""
+    return _copied(scene, lambda value: value)
+
+
+def source_files(scene: Scene) -> set[Path]:
+    clouds = (item._source and item._source.path for item in scene.objects)
+    return {path for path in (*clouds, *(getattr(light, "_source", None) for light in scene.lights)) if path}
+
+
+def _points_object(positions: Tensor, colors: Any) -> SceneObject:
+    """Colours are `[N, 3]` in 0..1 or as bytes, or values `[N]` for a colour map."""
+    origin = torch.zeros(3, dtype=torch.float64)
+    if positions.dtype == torch.float64 and positions.shape[1:] == (3,) and len(positions):
+        middle = positions.nanmedian(0).values.nan_to_num(0, 0, 0)
+        if middle.abs().max() > 1e4:  # float32 would lose detail
+            origin, positions = middle.round(), positions - middle.round()
+    cloud = PointCloud(positions.float(), origin=origin)
+    if colors is None:
+        return SceneObject(cloud)
+    colors = torch.as_tensor(colors, device=positions.device).detach()
+    if colors.shape == (len(cloud),):
+        return SceneObject(replace(cloud, attributes={"value": colors}), material=Material(ColorBy("value")))
+    return SceneObject(replace(cloud, colors=colors / 255 if colors.dtype == torch.uint8 else colors.float()))
+
+
+def _spheres_object(spheres: Spheres) -> SceneObject:
+    """Three features are a colour. Any other number become attributes, and the first is colour-mapped."""
+    for name, shape in spheres._leading_shapes().items():
+        if shape:
+            raise ValueError(f"spheres must be one cloud, but {name} has a batch of shape {list(shape)}")
+    positions, features = spheres.positions.detach().float(), spheres.features.detach().float()
+
+    def for_each(value: Tensor | float) -> Tensor:
+        return torch.as_tensor(value).detach().to(positions).expand(len(positions)).contiguous()
+
+    opacities = None if spheres.opacities is None else for_each(spheres.opacities)
+    cloud = PointCloud(positions, radii=for_each(spheres.radii), opacities=opacities)
+    if features.shape[1] == 3:
+        cloud.colors = features.clamp(0, 1)
+        return SceneObject(cloud)
+    cloud.attributes = {f"feature {channel}": values for channel, values in enumerate(features.T)}
+    return SceneObject(cloud, material=Material(ColorBy("feature 0")))
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, PointCloud):
+        return value._map(_detached)
+    return value.detach() if isinstance(value, Tensor) and value.requires_grad else value
+
+
+def _copied(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, list):
+        return [_copied(item, change) for item in value]
+    if not isinstance(value, Checked):
+        return change(value)
+    result = copy.copy(value)
+    vars(result).update({entry.name: _copied(getattr(value, entry.name), change) for entry in fields(value)})  # type: ignore[arg-type]
+    return result
