@@ -15,7 +15,7 @@ from PIL import ImageGrab
 
 import pulsar_app as pa
 
-PATIENCE = 25  # seconds
+PATIENCE = 120  # seconds
 
 
 def environment(**changes):

@@ -134,8 +134,7 @@ class Viewer:
             return self.show(scene)
         for ours, theirs in zip(self.scene.objects, scene.objects, strict=True):
             ours.cloud = theirs.cloud
-        self.picks = []
-        self._stale, self._refined = True, False
+        self.picks, self._refined = [], False  # with no draft first, which would flicker
 
     def resize(self, size: Size) -> None:
         if (size := (max(size[0], 1), max(size[1], 1))) != self.size:

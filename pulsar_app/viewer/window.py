@@ -39,6 +39,7 @@ class Window(pyglet.event.EventDispatcher):
         self._paints, self._painted_at = _SETTLING_PAINTS, viewer.clock()
         self._each_tick: Callable[[], None] = lambda: None
         self._error: BaseException | None = None
+        self._is_closed = False
 
         self.on_scale()
         screen = self._native.screen
@@ -58,7 +59,7 @@ class Window(pyglet.event.EventDispatcher):
             pyglet.app.run(None)
         finally:
             self.viewer.wake = lambda: None
-            self._tick_in = lambda seconds: None  # type: ignore[method-assign]
+            self._is_closed = True
             pyglet.clock.unschedule(self._tick)
             self._native.switch_to()
             gl.glDeleteTextures(1, ctypes.byref(self._texture))
@@ -87,7 +88,8 @@ class Window(pyglet.event.EventDispatcher):
 
     def _tick_in(self, seconds: float) -> None:
         pyglet.clock.unschedule(self._tick)
-        pyglet.clock.schedule_once(self._tick, seconds)
+        if not self._is_closed:  # its last events may reach a later window's loop
+            pyglet.clock.schedule_once(self._tick, seconds)
 
     def _tick(self, _: float) -> None:
         try:
