@@ -25,7 +25,22 @@ _NEAREST_ONLY_TARGETS = {"surface-100m-1080p": 6.0}
 _CPU_SPEEDUPS = {"cpu-surface-15k": 100, "cpu-surface-250k": 400}  # over Pulsar's forward+backward in the same run
 
 
+class _Doubling(torch.autograd.Function):
+    """The least that an operation written in Python can cost on this host."""
+
+    @staticmethod
+    def forward(ctx: object, value: Tensor) -> Tensor:
+        return value * 2
+
+    @staticmethod
+    def backward(ctx: object, gradient: Tensor) -> Tensor:
+        return gradient * 2
+
+
 def run(device: torch.device, wanted: Wanted) -> Iterator[Row]:
+    if device.type == "cuda" and wanted("floor"):
+        calls = forward_and_backward(_Doubling.apply, [torch.ones(1, device=device)], lambda result: result)
+        yield from (Row("floor", f"x * 2 {name}", wall_time(c, device)) for name, c in calls.items())
     for case, make in WORKLOADS.items():
         if not wanted(case) or (case in _CPU_SPEEDUPS) != (device.type == "cpu"):
             continue
@@ -63,7 +78,11 @@ def _rows(case: str, blend_name: str, workload: Workload, *targets: float | None
     calls = forward_and_backward(draw, inputs, lambda frame: frame.image)
     for (name, call), target in zip(calls.items(), targets, strict=False):
         yield Row(case, f"{blend_name} {name}", wall_time(call, device), target, working_megabytes(call, device))
+    if device.type == "cuda" and case in _TARGETS and len(targets) > 1:
+        with torch.autograd.set_multithreading_enabled(False):
+            milliseconds = wall_time(calls["forward+backward"], device)
+        yield Row(case, f"{blend_name} both, one host thread", milliseconds)
     if blend_name == "softmax" and case in _TARGETS:
         exact = drawing(replace(workload, tolerance=0), blend_name)(*inputs).image
-        decibels = -10 * (draw(*inputs).image - exact).square().mean().log10()
+        decibels = -10 * float((draw(*inputs).image - exact).square().mean().log10())
         print(f"{case:28}softmax is within {decibels:.1f} dB of tolerance=0")

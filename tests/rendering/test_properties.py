@@ -176,3 +176,21 @@ def test_devices_agree_on_a_large_scene(device, blend):
     assert ((frame.image.cpu() - expected.image).abs() > 1e-3).float().mean() < 1e-3
     (gradient,) = gradients_of(frame, {"features": there["features"]})
     assert (gradient.cpu() - of_features).norm() < 0.03 * of_features.norm()
+
+
+@pytest.mark.parametrize("blend", [*STOPPING_EARLY, pa.SoftmaxBlend(0.01, 0), pa.AlphaBlend(0)], ids=str)
+@pytest.mark.parametrize(("channels", "zoom", "radius"), [(3, 2, 0.05), (20, 2, 0.05), (3, 12, 1.5)])
+def test_crowded_lists_give_the_same_picture_in_pieces(device, blend, channels, zoom, radius):
+    """The GPU splits the lists of clouds of 32,768 spheres or more, so padding with undrawn ones turns that on."""
+    tensors, view = random_scene(30_000, channels=channels, radii=(radius / 3, radius))
+    tensors["intrinsics"][:2] = zoom
+    tensors["opacities"] *= 0.02 if radius > 1 else 1
+    tensors["pose"] = tensors["pose"].expand(2, 4, 4)
+    spheres = leaves({name: tensors[name] for name in ("positions", "radii", "features", "opacities")}, device)
+    padded = {name: torch.cat([tensor, torch.zeros_like(tensor)]) for name, tensor in spheres.items()}
+    whole, split = (draw(moved(tensors, device) | cloud, view, blend) for cloud in (spheres, padded))
+    assert whole.alpha.any()
+    torch.testing.assert_close(split.image, whole.image, atol=1e-3, rtol=0)
+    torch.testing.assert_close(split.depth, whole.depth, atol=1e-3, rtol=0)
+    for ours, theirs in zip(gradients_of(split, spheres), gradients_of(whole, spheres), strict=True):
+        assert (ours - theirs).norm() <= 1e-2 * theirs.norm()

@@ -62,20 +62,25 @@ nb::object forward(const Job& job, Placement placement, nb::handle allocator, Ou
   return memory.result_tensor();
 }
 
+Lists kept_lists(const Footprint* footprints, nb::handle bytes) {
+  const char* const data = nb::cast<Buffer<const char>>(bytes);
+  return {footprints, reinterpret_cast<const uint32_t*>(data), nb::cast<int64_t>(bytes.attr("nbytes")) / 4};
+}
+
 void hits(const Job& job, Placement placement, nb::handle allocator, Buffer<const Trace> traces,
-          Buffer<const Footprint> footprints, Buffer<const char> lists, int top_k, Buffer<int64_t> index, Out weight,
-          Out depth, Out survey) {
+          Buffer<const Footprint> footprints, nb::handle lists, int top_k, Buffer<int64_t> index, Out weight, Out depth,
+          Out survey) {
   TorchMemory memory(allocator);
-  const Lists kept{footprints, reinterpret_cast<const uint32_t*>(lists.data)};
+  const Lists kept = kept_lists(footprints, lists);
   const HitLists out{top_k, index, weight, depth, survey};
   run_on(placement, [&](auto device) { render_hits(device, job, kept, traces, out, memory); });
 }
 
 void backward(const Job& job, Placement placement, nb::handle allocator, Out image, Out alpha, Out depth,
-              Buffer<Trace> traces, Buffer<const Footprint> footprints, Buffer<const char> lists,
-              std::array<In, 3> upstream, std::array<Out, 6> out, bool deterministic) {
+              Buffer<Trace> traces, Buffer<const Footprint> footprints, nb::handle lists, std::array<In, 3> upstream,
+              std::array<Out, 6> out, bool deterministic) {
   TorchMemory memory(allocator);
-  const Lists kept{footprints, reinterpret_cast<const uint32_t*>(lists.data)};
+  const Lists kept = kept_lists(footprints, lists);
   const Backward pass{{image, alpha, depth, traces},
                       {upstream[0], upstream[1], upstream[2]},
                       {out[0], out[1], out[2], out[3], out[4], out[5]},

@@ -34,6 +34,7 @@ struct Lists {
 
   const Footprint* footprints;  // [B, N], by id; valid for the ids that are listed
   const uint32_t* words;        // the bins' shift; where in here each bin's list starts, and the last ends; the ids
+  int64_t length;               // of the words
 
   static PULSAR_FN int64_t first_position(uint32_t bins) { return int64_t(bins) + kHeaderWords; }
 

@@ -16,7 +16,7 @@ Lists make_lists(const Device& device, const Job& job, Footprint* footprints, in
   const Projected projected = project_spheres(device, job, skipped_area, footprints, memory);
   refuse_if(projected.census.bad_lenses);
   if (projected.census.spheres == 0) return {};
-  return {footprints, bin_spheres(device, job, footprints, projected, memory)};
+  return bin_spheres(device, job, footprints, projected, memory);
 }
 
 // `footprints` is where to keep them, or null.

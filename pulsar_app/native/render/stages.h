@@ -44,9 +44,9 @@ struct Splatted {
 Projected project_spheres(const Cpu&, const Job&, int skipped_area, Footprint* footprints, Memory&);
 Projected project_spheres(const Cuda&, const Job&, int skipped_area, Footprint* footprints, Memory&);
 
-// bin: the words of Lists, as the call's result.
-const uint32_t* bin_spheres(const Cpu&, const Job&, const Footprint* footprints, const Projected&, Memory&);
-const uint32_t* bin_spheres(const Cuda&, const Job&, const Footprint* footprints, const Projected&, Memory&);
+// bin: the lists, whose words are the call's result.
+Lists bin_spheres(const Cpu&, const Job&, const Footprint* footprints, const Projected&, Memory&);
+Lists bin_spheres(const Cuda&, const Job&, const Footprint* footprints, const Projected&, Memory&);
 
 // blend: the picture, for a blend that sums its hits.
 void blend_pixels(const Cpu&, const Job&, const Lists&, const Picture&, Memory&);

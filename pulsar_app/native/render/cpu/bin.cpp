@@ -49,8 +49,8 @@ const Entry* sort(Entry* entries, Entry* spare, uint32_t count, int key_bits) {
 
 }  // namespace
 
-const uint32_t* bin_spheres(const Cpu& cpu, const Job& job, const Footprint* footprints, const Projected& projected,
-                            Memory& memory) {
+Lists bin_spheres(const Cpu& cpu, const Job& job, const Footprint* footprints, const Projected& projected,
+                  Memory& memory) {
   const Census& census = projected.census;
   const Bins bins = census.cheapest_bins(job, kTileShift, kScanCost);
   const int64_t count = bins.count(job), pairs = census.pairs_at(bins.shift), first = Lists::first_position(count);
@@ -85,7 +85,7 @@ const uint32_t* bin_spheres(const Cpu& cpu, const Job& job, const Footprint* foo
     const Entry* sorted = sort(entries + (starts[bin] - first), spares[worker].data(), size, census.key_bits());
     std::transform(sorted, sorted + size, words + starts[bin], [](Entry entry) { return entry.id; });
   });
-  return words;
+  return {footprints, words, first + pairs};
 }
 
 }  // namespace pulsar

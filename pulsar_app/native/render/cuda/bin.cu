@@ -86,8 +86,8 @@ size_t most_scratch(Call... calls) {
 
 }  // namespace
 
-const uint32_t* bin_spheres(const Cuda& cuda, const Job& job, const Footprint* footprints, const Projected& projected,
-                            Memory& memory) {
+Lists bin_spheres(const Cuda& cuda, const Job& job, const Footprint* footprints, const Projected& projected,
+                  Memory& memory) {
   const Census& census = projected.census;
   const Bins bins = census.cheapest_bins(job, Patch::kTileShift, kScanCost);
   const uint32_t count = bins.count(job), spheres = census.spheres, pairs = census.pairs_at(bins.shift);
@@ -129,7 +129,7 @@ const uint32_t* bin_spheres(const Cuda& cuda, const Job& job, const Footprint* f
          bins, job.spheres, emitted);
   check(sort_pairs(scratch, bytes));
   launch(cuda, find_starts, ceil_div(count + 1, kThreads), kThreads, sorted.bins, pairs, count, bins.shift, words);
-  return words;
+  return {footprints, words, Lists::first_position(count) + pairs};
 }
 
 }  // namespace pulsar

@@ -2,8 +2,7 @@
 // Where a hit's weight depends on those before it, the lanes first go over the batch as pixels, in order, and leave
 // a Link for each hit.
 #include "common/sums.cuh"
-#include "render/cuda/channels.cuh"
-#include "render/cuda/patch.cuh"
+#include "render/cuda/pixel_sums.cuh"
 
 namespace pulsar {
 namespace {
@@ -89,22 +88,45 @@ __device__ void add_to_sphere(const Job& job, int view, uint32_t index, const Fo
   of_features.write(job, out.features.values + row, add, add);
 }
 
+// Brings a pixel to where the pieces before this one leave it.
+template <class Blend, int K>
+__device__ void skip_pieces(const Blend& blend, const Crowds& crowds, const Piece& piece, const Channels<K>& of_colour,
+                            Pixel& pixel) {
+  PixelSums<K> before;
+  for (int number = 0; number < piece.number; ++number) {
+    before.append(blend, crowds.sums<PixelSums<K>>(piece.patch, piece.pieces.at(number)));
+  }
+  PixelGradient<float>& gradient = pixel.gradient;
+  pixel.retracing.state = before.state;
+  gradient.total -= of_colour.dot(before.colour) + gradient.of_weight * before.weights +
+                    gradient.of_hit_depth * (before.depths - gradient.depth * before.weights);
+}
+
 // kWithRays adds the gradient of the intrinsics, which few want and which is a fifth of the arithmetic.
+// The first blocks take the pieces of crowded lists, and the rest take the other lists whole.
 template <class Blend, int K, bool kWithRays>
 __global__ void __launch_bounds__(Patch::kThreads)
-    blend_backward_kernel(Job job, Blend blend, Lists lists, Backward backward, Outputs out, SumPass pass) {
+    blend_backward_kernel(Job job, Blend blend, Lists lists, Crowds crowds, Backward backward, Outputs out,
+                          SumPass pass) {
   __shared__ Shared<Blend, K> all_shared[Patch::kPerTile];
   Shared<Blend, K>& shared = all_shared[threadIdx.y];
-  const Patch patch(job);
+  const bool takes_piece = blockIdx.x < crowds.blocks();
+  const Piece piece = takes_piece ? crowds.own_piece(job, lists) : crowds.own_whole_list(job, lists);
+  if (!piece.exists) return;
+  const Patch& patch = piece.patch;
+  const Range range = piece.pieces.at(piece.number);
   Pixel own{patch.ray(job), {}, Retracing(patch, backward.picture.traces)};
-  bool live = own.retracing.end > 0;
+  bool live = own.retracing.end > range.begin;
   Channels<K> own_of_colour;
   if (live) own.gradient = load_upstream(job, patch, backward, own_of_colour);
+  if constexpr (Blend::kOrdered) {
+    if (live && piece.number > 0) skip_pieces(blend, crowds, piece, own_of_colour, own);
+  }
   shared.pixels.put(own);
   shared.of_colours.put(own_of_colour);
 
   RayGradient<float> of_rays;
-  for (Walk walk(job, lists, patch, shared.walk, own.retracing.patch_end()); walk.next(blend, live);) {
+  for (Walk walk(job, lists, patch, shared.walk, own.retracing.reached(range)); walk.next(blend, live);) {
     live = own.retracing.end > walk.last_sphere().position + 1;
     const auto features = Channels<K>::load(job, walk.covered ? job.features_of(patch.view, walk.index) : nullptr);
     uint32_t lanes = walk.covered;
@@ -152,20 +174,24 @@ BlendGradients blend_backward(const Cuda& cuda, const Job& job, const Lists& lis
   const auto fixed = [&](const Sums& sums) {
     return Array<unsigned long long>{backward.deterministic ? sums.count : 0};
   };
-  int64_t ray_shares = 0;
+  const uint32_t tiles = tile_count(job);
+  const int parts = channel_parts(job);
+  const int64_t ray_shares = wanted.intrinsics ? int64_t(tiles) * Patch::kPerTile * parts : 0;
+  std::tie(out.balls.values, out.strengths.values, out.rays, out.balls.fixed, out.strengths.fixed, out.features.fixed) =
+      memory.take(Array<float>{out.balls.count}, Array<float>{out.strengths.count}, Array<CameraGradient>{ray_shares},
+                  fixed(out.balls), fixed(out.strengths), fixed(out.features));
 
-  with_channel_parts(job, [&](auto k, int parts) {
-    if (wanted.intrinsics) ray_shares = int64_t(Bins(job, Patch::kTileShift).count(job)) * Patch::kPerTile * parts;
-    std::tie(out.balls.values, out.strengths.values, out.rays, out.balls.fixed, out.strengths.fixed,
-             out.features.fixed) =
-        memory.take(Array<float>{out.balls.count}, Array<float>{out.strengths.count}, Array<CameraGradient>{ray_shares},
-                    fixed(out.balls), fixed(out.strengths), fixed(out.features));
-    compute_sums(cuda, backward.deterministic, {out.balls, out.strengths, out.features}, [&](SumPass pass) {
+  // The rays' shares have one place for each patch, so with them no list is split.
+  Crowds crowds = out.rays ? Crowds() : Crowds(job, lists);
+  if (with_blend(job, [](auto blend) { return blend.kOrdered; })) sum_pieces(cuda, job, lists, crowds, memory);
+  compute_sums(cuda, backward.deterministic, {out.balls, out.strengths, out.features}, [&](SumPass pass) {
+    with_part_size(job, [&](auto k) {
       with_blend(job, [&](auto blend) {
         using Blend = decltype(blend);
         constexpr int K = decltype(k)::value;
         const auto kernel = out.rays ? blend_backward_kernel<Blend, K, true> : blend_backward_kernel<Blend, K, false>;
-        launch_patches(cuda, kernel, parts, job, blend, lists, backward, out, pass);
+        launch_patches(cuda, kernel, dim3(crowds.blocks() + tiles, parts), job, blend, lists, crowds, backward, out,
+                       pass);
       });
     });
   });

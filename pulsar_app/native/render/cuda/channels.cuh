@@ -72,12 +72,16 @@ struct Channels {
   }
 };
 
-// Calls body(K as a type, parts). Each part repeats the geometry, and past 16 channels registers run short.
+constexpr int kMostChannelsInPart = 16;  // each part repeats the geometry, but past this registers run short
+
+inline int channel_parts(const Job& job) { return ceil_div(job.channels, kMostChannelsInPart); }
+
+// Calls body(K as a type).
 template <class Body>
-void with_channel_parts(const Job& job, Body body) {
-  if (job.channels <= 4) return body(std::integral_constant<int, 4>(), 1);
-  if (job.channels <= 8) return body(std::integral_constant<int, 8>(), 1);
-  body(std::integral_constant<int, 16>(), int(ceil_div(job.channels, 16)));
+void with_part_size(const Job& job, Body body) {
+  if (job.channels <= 4) return body(std::integral_constant<int, 4>());
+  if (job.channels <= 8) return body(std::integral_constant<int, 8>());
+  body(std::integral_constant<int, kMostChannelsInPart>());
 }
 
 }  // namespace pulsar

@@ -8,13 +8,14 @@ template <class Blend>
 __global__ void __launch_bounds__(Patch::kThreads)
     hits_kernel(Job job, Blend blend, Lists lists, const Trace* traces, HitLists out) {
   __shared__ Walk::Shared walks[Patch::kPerTile];
-  const Patch patch(job);
+  const Patch patch = Patch::in_tile(job, blockIdx.x);
   const Ray<float> ray = patch.ray(job);
   Retracing retracing(patch, traces);
   const bool whole_list = HitList::looks_past_trace<Blend>(out);
 
   HitList hits;
-  Walk walk(job, lists, patch, walks[threadIdx.y], whole_list ? ~0u : retracing.patch_end());
+  const Range list = patch.list(job, lists);
+  Walk walk(job, lists, patch, walks[threadIdx.y], whole_list ? list : retracing.reached(list));
   while (walk.next(blend, retracing.end > 0)) {
     while (walk.candidates) {
       const Candidate sphere = walk.sphere(pop_lowest(walk.candidates));
@@ -34,8 +35,9 @@ __global__ void __launch_bounds__(Patch::kThreads)
 }  // namespace
 
 void list_hits(const Cuda& cuda, const Job& job, const Lists& lists, const Trace* traces, const HitLists& out) {
-  with_blend(
-      job, [&](auto blend) { launch_patches(cuda, hits_kernel<decltype(blend)>, 1, job, blend, lists, traces, out); });
+  with_blend(job, [&](auto blend) {
+    launch_patches(cuda, hits_kernel<decltype(blend)>, tile_count(job), job, blend, lists, traces, out);
+  });
 }
 
 }  // namespace pulsar

@@ -21,14 +21,14 @@ __global__ void __launch_bounds__(Patch::kThreads)
     resolve_kernel(Job job, Lists lists, const Claim* claims, Picture out) {
   __shared__ Walk::Shared walks[Patch::kPerTile];
   const Nearest blend(job);
-  const Patch patch(job);
+  const Patch patch = Patch::in_tile(job, blockIdx.x);
   const Ray<float> ray = patch.ray(job);
 
   Claim best = claims && patch.inside ? claims[patch.pixel] : kNoClaim;
   const auto may_win = [&](const Candidate& sphere) { return sphere.bound <= ray.distance_at(job, claim_depth(best)); };
   uint32_t end = 0;
   bool live = patch.inside;
-  for (Walk walk(job, lists, patch, walks[threadIdx.y]); walk.next(blend, live);) {
+  for (Walk walk(job, lists, patch, walks[threadIdx.y], patch.list(job, lists)); walk.next(blend, live);) {
     while (walk.candidates) {
       const Candidate sphere = walk.sphere(pop_lowest(walk.candidates));
       if (!may_win(sphere)) break;
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(Patch::kThreads)
 }  // namespace
 
 void resolve_pixels(const Cuda& cuda, const Job& job, const Lists& lists, const Claim* claims, const Picture& out) {
-  launch_patches(cuda, resolve_kernel, 1, job, lists, claims, out);
+  launch_patches(cuda, resolve_kernel, tile_count(job), job, lists, claims, out);
 }
 
 }  // namespace pulsar

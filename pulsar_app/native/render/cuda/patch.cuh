@@ -21,14 +21,25 @@ struct Patch {
   bool inside;
   int64_t pixel;
 
-  __device__ explicit Patch(const Job& job) {
+  __device__ Patch(const Job& job, int view, int top, int left)
+      : view(view),
+        top(top),
+        left(left),
+        row(top + threadIdx.x / kWidth),
+        column(left + threadIdx.x % kWidth),
+        inside(row < job.height && column < job.width),
+        pixel(job.pixel(view, row, column)) {}
+
+  // This warp's patch of a tile.
+  static __device__ Patch in_tile(const Job& job, uint32_t tile) {
     const Bins tiles(job, kTileShift);
-    const uint32_t tile_row = blockIdx.x / tiles.columns;
-    view = tile_row / tiles.rows;
-    top = (tile_row % tiles.rows * kPerTile + threadIdx.y) * kHeight, left = blockIdx.x % tiles.columns * kWidth;
-    row = top + threadIdx.x / kWidth, column = left + threadIdx.x % kWidth;
-    inside = row < job.height && column < job.width;
-    pixel = job.pixel(view, row, column);
+    const uint32_t tile_row = tile / tiles.columns;
+    return Patch(job, tile_row / tiles.rows, (tile_row % tiles.rows * kPerTile + threadIdx.y) * kHeight,
+                 tile % tiles.columns * kWidth);
+  }
+
+  __device__ Range list(const Job& job, const Lists& lists) const {
+    return lists.at(job, view, min(top, job.height - 1), left);
   }
 
   __device__ Ray<float> ray(const Job& job) const { return Ray<float>::through(job, Lens::of(job, view), row, column); }
@@ -43,11 +54,11 @@ struct Patch {
   }
 };
 
-// One block for each tile and each of `parts`.
+inline uint32_t tile_count(const Job& job) { return Bins(job, Patch::kTileShift).count(job); }
+
 template <class Kernel, class... Arguments>
-void launch_patches(const Cuda& cuda, Kernel kernel, int parts, const Job& job, const Arguments&... arguments) {
-  launch(cuda, kernel, dim3(Bins(job, Patch::kTileShift).count(job), parts), dim3(kWarp, Patch::kPerTile), job,
-         arguments...);
+void launch_patches(const Cuda& cuda, Kernel kernel, dim3 grid, const Arguments&... arguments) {
+  launch(cuda, kernel, grid, dim3(kWarp, Patch::kPerTile), arguments...);
 }
 
 // Bit j of lane i becomes bit i of lane j.
@@ -104,12 +115,8 @@ class Walk {
   uint32_t covered;     // as a sphere: the live pixels in its box
   uint32_t candidates;  // as a pixel: the spheres of the batch to test, in order
 
-  // Stops at position `end`, if that comes before the list's.
-  __device__ Walk(const Job& job, const Lists& lists, const Patch& patch, Shared& shared, uint32_t end = ~0u)
-      : lists_(lists), patch_(patch), shared_(shared), first_id_(patch.view * job.spheres) {
-    rest_ = lists.at(job, patch.view, min(patch.top, job.height - 1), patch.left);
-    rest_.end = min(rest_.end, end);
-  }
+  __device__ Walk(const Job& job, const Lists& lists, const Patch& patch, Shared& shared, Range range)
+      : lists_(lists), patch_(patch), shared_(shared), first_id_(patch.view * job.spheres), rest_(range) {}
 
   // Moves on to the next batch, for the lanes whose pixels are `live`. False if there is none.
   template <class Blend>
@@ -180,11 +187,11 @@ struct Retracing {
     state.peak = trace.peak, state.denominator = trace.denominator, end = trace.end;
   }
 
-  __device__ uint32_t patch_end() const {
+  // The part of the range that some pixel of the patch reaches.
+  __device__ Range reached(Range range) const {
     uint32_t most = end;
-    for (int distance = kWarp / 2; distance; distance /= 2)
-      most = max(most, __shfl_xor_sync(kAllLanes, most, distance));
-    return most;
+    for (int step = kWarp / 2; step; step /= 2) most = max(most, __shfl_xor_sync(kAllLanes, most, step));
+    return {range.begin, min(range.end, most)};
   }
 
   __device__ bool reaches(const Candidate& sphere) const { return sphere.position < end; }

@@ -52,6 +52,12 @@ class Alpha {
     return {1.f, weight};
   }
 
+  PULSAR_FN Step<float> append(BlendState<float>& state, const BlendState<float>& later, float) const {
+    const float in_front = state.transmittance;
+    state.transmittance *= later.transmittance;
+    return {1, in_front};
+  }
+
   // The slope is by the hit's alpha. Taking each hit out of `total` leaves what lies behind it, which it dims.
   template <class R>
   PULSAR_FN Link<R> retrace(BlendState<R>& state, const Candidate& sphere, const Sample<R>& sample, MaskOf<R> used,

@@ -58,6 +58,14 @@ class Softmax : public SolidShape {
     return {keep, weight};
   }
 
+  // Appends hits that were added to a fresh state: their sums enter with the step's weight.
+  PULSAR_FN Step<float> append(BlendState<float>& state, const BlendState<float>& later, float later_weights) const {
+    const float peak = greater(state.peak, later.peak);
+    const Step<float> step{power_of_two(state.peak - peak), power_of_two(later.peak - peak)};
+    state.peak = peak, state.denominator = mul_add(state.denominator, step.keep, step.weight * later_weights);
+    return step;
+  }
+
   // The slope is by opacity * closeness.
   template <class R>
   PULSAR_FN Link<R> retrace(BlendState<R>& state, const Candidate& sphere, const Sample<R>& sample, MaskOf<R> used,
