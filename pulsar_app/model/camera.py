@@ -74,6 +74,7 @@ class Camera:
         """
         _check_size(width, height)
         eye, target, up = as_tensors(eye=(eye, 3), target=(target, 3), up=(up, 3))
+        broadcast_shapes(eye=eye.shape[:-1], target=target.shape[:-1], up=up.shape[:-1])
         focal = eye.new_tensor(height / 2 / _half_view(fov_y))
         if projection == "orthographic":
             focal = focal / (target - eye).norm(dim=-1)
@@ -101,6 +102,8 @@ class Camera:
         if t.shape[-2:] == (3, 1):
             t = t.squeeze(-1)
         check_tensor("t", t, 3)
+        if not torch.compiler.is_compiling():
+            _check_pinhole(K.detach())
         intrinsics = _intrinsics(K[..., 0, 0], K[..., 1, 1], K[..., 0, 2] + 0.5, K[..., 1, 2] + 0.5)
         return cls(poses.rigid(R, t), intrinsics, width, height, near=near, far=far)
 
@@ -161,6 +164,8 @@ class Camera:
         focal = torch.atleast_1d(focal)
         if focal.shape[-1] > 2:
             raise ValueError(f"focal_length must be a scalar or have shape [..., 1 or 2], got {list(focal.shape)}")
+        if focal.shape == (2,) and broadcast_shapes(R=R.shape[:-2], T=T.shape[:-1]) == (2,):
+            raise ValueError("focal_length [2] is ambiguous for two cameras: give [[f0], [f1]] or [[fx, fy]]")
         flip = R.new_tensor([-1, -1, 1])
         intrinsics = _intrinsics(focal[..., 0], focal[..., -1], *centre.unbind(-1))
         pose = poses.rigid((R * flip).mT, T * flip)
@@ -250,6 +255,13 @@ class Camera:
 def _check_size(width: int, height: int) -> None:
     check_integer("width", width, 1, MAX_IMAGE_SIDE)
     check_integer("height", height, 1, MAX_IMAGE_SIDE)
+
+
+def _check_pinhole(K: Tensor) -> None:
+    """A transposed, scaled or skewed matrix would otherwise give a wrong camera without a word."""
+    fixed = torch.stack([K[..., 0, 1] / K[..., 0, 0], K[..., 1, 0], K[..., 2, 0], K[..., 2, 1], K[..., 2, 2] - 1])
+    if (fixed.abs() > 1e-4).any():
+        raise ValueError(f"K must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], got {K}")
 
 
 def _half_view(fov_y: float) -> float:

@@ -7,7 +7,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from pulsar_app.checks import check_tensor
+from pulsar_app.checks import broadcast_shapes, check_tensor
 from pulsar_app.model.spheres import Spheres
 
 TensorLike = Tensor | npt.NDArray[Any] | Sequence[Any] | float
@@ -29,6 +29,7 @@ def as_tensors(**arguments: tuple[TensorLike, *tuple[int | str, ...]]) -> list[T
 
 
 def rigid(rotation: Tensor, translation: Tensor) -> Tensor:
+    broadcast_shapes(rotation=rotation.shape[:-2], translation=translation.shape[:-1])
     rotation, column = torch.broadcast_tensors(rotation, translation[..., None])
     top = torch.cat([rotation, column[..., :1]], -1)
     bottom = torch.eye(4, dtype=top.dtype, device=top.device)[3:].expand(*top.shape[:-2], 1, 4)
@@ -57,6 +58,8 @@ def facing(eye: Tensor, target: Tensor, up: Tensor) -> Tensor:
     """The world-to-camera pose at `eye` that faces `target`."""
     forward, up = torch.broadcast_tensors(target - eye, up)
     if not torch.compiler.is_compiling():
+        if not (forward.isfinite() & up.isfinite()).all():
+            raise ValueError("eye, target and up must be finite, got NaN or infinity")
         if not forward.any(-1).all():
             raise ValueError("eye and target must differ, got the same point")
         if not up.any(-1).all():
