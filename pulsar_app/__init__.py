@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from pulsar_app import fitting, imaging, reference, shading
+from pulsar_app import compat, fitting, imaging, reference, shading
 from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import AlphaBlend, NearestBlend, SoftmaxBlend
 from pulsar_app.model.camera import Camera
@@ -45,6 +45,7 @@ __all__ = [
     "SceneObject",
     "SoftmaxBlend",
     "Spheres",
+    "compat",
     "fitting",
     "imaging",
     "load_environment",
