@@ -71,7 +71,7 @@ def color_values(item: SceneObject, part: Geometry, camera: Camera, up: Vector, 
 
 def color_range(item: SceneObject, by: ColorBy, part: Geometry, up: Vector, origin: Tensor) -> tuple[float, float]:
     """The values at the two ends of an object's colour map."""
-    return by.ends(_measured(*_measure(item, by, part, up, origin)))
+    return item._cache.constant(_mapped_ends, by, *_measure(item, by, part, up, origin))
 
 
 def material_values(item: SceneObject, part: Geometry) -> Values:
@@ -132,6 +132,10 @@ def _measured(values: Tensor, direction: Vector | None = None, origin: Tensor | 
         return values
     axis = level_axes(direction)[1]
     return (values.detach() * axis.to(values)).sum(1).double() + float(origin.cpu().double() @ axis.double())
+
+
+def _mapped_ends(by: ColorBy, *measure: Any) -> tuple[float, float]:
+    return by.ends(_measured(*measure))
 
 
 def _mapped_colors(by: ColorBy, *measure: Any) -> Tensor:

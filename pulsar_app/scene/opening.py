@@ -48,4 +48,6 @@ def _in_metres(cloud: PointCloud) -> PointCloud:
     latitude = math.radians(float(cloud.origin[1] + middle[1]))
     factors = torch.tensor([_METRES_PER_DEGREE * math.cos(latitude), _METRES_PER_DEGREE, 1], dtype=torch.float64)
     positions = (cloud.positions - middle) * factors.float()
-    return replace(cloud, positions=positions, origin=(cloud.origin + middle) * factors, units="m")
+    degrees = dict(zip(("longitude", "latitude"), (cloud.positions[:, :2] + cloud.origin[:2]).T, strict=True))
+    origin = (cloud.origin + middle) * factors
+    return replace(cloud, positions=positions, origin=origin, units="m", attributes=degrees | cloud.attributes)

@@ -294,6 +294,9 @@ class Viewer:
                 self.bounds = picture.bounds
 
     def _find(self, x: float, y: float, then: Callable[[picking.Pick | None], None]) -> None:
+        if self._drawer.busy:  # so that a click does not wait for a refined picture
+            self._refined = False
+            self._drawer.drop()
         scene, camera = subjects.snapshot(self.scene), self.orbit.camera(self.size, self.bounds)
         self._drawer.submit(
             lambda: picking.pick(scene, camera, x, y), lambda found: then(found) if self._is_current(scene) else None

@@ -103,14 +103,12 @@ class Window(pyglet.event.EventDispatcher):
         viewer = self.viewer
         self._fit_picture()
         self.controls.tick()
-        animated = viewer.loading or imgui.get_io().want_text_input
-        if viewer.tick() or animated:
+        if viewer.tick() or imgui.get_io().want_text_input:  # whose cursor blinks
             self._paints = max(self._paints, 1)
         self._each_tick()
         if self._paints:
             self._paints -= 1
             self._native.draw(0)
-            viewer.tick()  # starts on what the panel changed
         busy = self._paints or self.controls.flying
         self._tick_in(_BUSY if busy else _WAITING if not viewer.at_rest else _IDLE)
 

@@ -76,6 +76,19 @@ def test_picks_name_the_object_and_measure_before_it_was_scaled(driver):
     assert picking.distance_text(*view.viewer.picks) == "2 ft"
 
 
+@pytest.mark.filterwarnings("ignore:.*degrees")
+@pytest.mark.parametrize("name", ["autzen_trim.laz", "pcl_table_scene_mug.pcd", "epsg_4326.las"])
+def test_a_pick_in_a_real_scan_has_the_files_coordinates(real_data, driver, name):
+    view, cloud = driver(real_data / "points" / name), pa.load_points(real_data / "points" / name)
+    row, column = view.viewer.picture.depth.nonzero().median(0).values.tolist()
+    view.click(column, row)
+    view.settle()
+    (pick,) = view.viewer.picks
+    x, y, _ = (cloud.positions[pick.index] + cloud.origin).tolist()
+    shown = [float(pick.values[name]) for name in ("longitude", "latitude")] if "4326" in name else pick.coordinates[:2]
+    assert shown == pytest.approx([x, y], abs=1e-9)
+
+
 def test_a_click_goes_through_a_faint_sphere(device):
     positions, opacities = torch.tensor([[0.0, 0, 1], [0, 0, -1]]), torch.tensor([0.05, 1])
     scene = pa.Scene([pa.SceneObject(pa.PointCloud(positions, opacities=opacities).to(device), 0.5)])
