@@ -39,7 +39,7 @@ class Window(pyglet.event.EventDispatcher):
         self._paints, self._painted_at = _SETTLING_PAINTS, viewer.clock()
         self._each_tick: Callable[[], None] = lambda: None
         self._error: BaseException | None = None
-        self._is_closed = False
+        self._is_closed = self._held_in_panel = False
 
         self.on_scale()
         screen = self._native.screen
@@ -178,18 +178,20 @@ class Window(pyglet.event.EventDispatcher):
     # Input
 
     def _is_for_panel(self, x: float) -> bool:
-        io = imgui.get_io()
-        return not self.controls.dragging and (x < self._panel_width or io.want_capture_mouse or io.want_text_input)
+        """Not imgui's `want_capture_mouse`, which is some frames behind a quick hand."""
+        waiting = imgui.is_popup_open("", imgui.PopupFlags_.any_popup) or imgui.get_io().want_text_input
+        return not self.controls.dragging and (x < self._panel_width or self._held_in_panel or waiting)
 
     def on_mouse_motion(self, x: float, y: float, *_: float) -> None:
-        if self._is_for_panel(x):
+        if self._is_for_panel(x) or imgui.get_io().want_capture_mouse:
             self._gui.on_mouse_motion(x, y, 0, 0)
-            self._paints = _SETTLING_PAINTS
+            self._paints = max(self._paints, _SETTLING_PAINTS)
             self._tick_in(0)
 
     def on_mouse_press(self, x: float, y: float, button: int, modifiers: int) -> None:
         if self._is_for_panel(x):
             self._gui.on_mouse_motion(x, y, 0, 0)
+            self._held_in_panel = True
             self._gui.on_mouse_press(x, y, button, modifiers)
             self.repaint()
         else:
@@ -202,6 +204,7 @@ class Window(pyglet.event.EventDispatcher):
         self._tick_in(0)
 
     def on_mouse_release(self, x: float, y: float, button: int, modifiers: int) -> None:
+        self._held_in_panel = False
         self._gui.on_mouse_release(x, y, button, modifiers)
         self.controls.release()
         self.repaint()

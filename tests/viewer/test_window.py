@@ -119,6 +119,11 @@ def test_the_panel_hides_an_object(window):
     window.click(*OBJECT_SWITCH)
 
 
+def test_a_drag_straight_after_using_the_panel_orbits(window):
+    window.do("mousemove", 250, 20, "click", 1, "mousemove", 400, 20, "mousedown", 1, "mousemove", 520, 20, "mouseup", 1)
+    window.shows(near(RED, MIDDLE))
+
+
 def test_saving(window):
     window.do("key", "p", "ctrl+s")
     window.until((window.folder / "balls-1.json").exists)
