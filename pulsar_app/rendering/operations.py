@@ -1,7 +1,7 @@
 """The renderer's three torch operations: forward, backward and hits.
 
 Each takes the tensors of `Inputs` and then the fields of `Settings`. The forward pass can keep its sorted lists for the
-other two. Their size depends on the data, so a compiled graph leaves them empty and they are made again.
+other two. Their size depends on the data, so a compiled graph keeps none and they are made again.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class Settings(NamedTuple):
 _SPHERES = "Tensor positions, Tensor radii, Tensor features, Tensor? opacities"
 _INPUTS = f"{_SPHERES}, Tensor pose, Tensor intrinsics, Tensor? background"
 _REQUEST = f"{_INPUTS}, SymInt height, SymInt width, int projection, int blend, float[] numbers"
-_KEPT = "Tensor traces, Tensor footprints, Tensor lists"
+_KEPT = "Tensor traces, Tensor? footprints, Tensor? lists"
 _INPUT_COUNT = len(Inputs._fields)
 _REQUEST_LENGTH = _INPUT_COUNT + len(Settings._fields)
 _FEATURES, _BACKGROUND = Inputs._fields.index("features"), Inputs._fields.index("background")
@@ -55,27 +55,32 @@ class _Call:
         return method(native.placement(self.inputs[0]), self.scratch, *arguments) if self.layout.sizes[0] else None
 
 
-def _forward(*arguments: Any) -> tuple[Tensor, ...]:
+def _forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     call = _Call(arguments)
     keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
     views, spheres, channels = call.layout.sizes[:3]
     picture = call.floats(*call.pixels, channels), call.floats(*call.pixels), call.floats(*call.pixels)
-    traces = call.floats(*call.pixels, 3 if keep_traces else 0)
-    footprints = call.scratch(views * spheres * native.core.footprint_bytes if keep_lists else 0)
+    traces = call.floats(*call.pixels, 3) if keep_traces else None
+    footprints = call.scratch(views * spheres * native.core.footprint_bytes) if keep_lists else None
     lists = call.run(call.job.forward, *picture, traces, footprints)
-    return *picture, traces, footprints, lists if keep_lists and lists is not None else call.scratch(0)
+    if not keep_lists:
+        return *picture, traces, None, None
+    return *picture, traces, footprints, call.scratch(0) if lists is None else lists
 
 
 def _fake_pixels(arguments: Sequence[Any]) -> tuple[int, ...]:
     return *Inputs(*arguments[:_INPUT_COUNT]).batch_shape(), *arguments[_INPUT_COUNT : _INPUT_COUNT + 2]
 
 
-def _fake_forward(*arguments: Any) -> tuple[Tensor, ...]:
+def _fake_forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     pixels, features = _fake_pixels(arguments), arguments[_FEATURES]
     keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
-    shapes = (*pixels, features.shape[-1]), pixels, pixels, (*pixels, 3 if keep_traces else 0)
-    kept_bytes = [torch.library.get_ctx().new_dynamic_size() if keep_lists else 0 for _ in range(2)]
-    return *map(features.new_empty, shapes), *(features.new_empty(count, dtype=torch.uint8) for count in kept_bytes)
+    picture = map(features.new_empty, [(*pixels, features.shape[-1]), pixels, pixels])
+    traces = features.new_empty(*pixels, 3) if keep_traces else None
+    if not keep_lists:
+        return *picture, traces, None, None
+    sizes = [torch.library.get_ctx().new_dynamic_size() for _ in range(2)]
+    return *picture, traces, *(features.new_empty(size, dtype=torch.uint8) for size in sizes)
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
@@ -141,7 +146,7 @@ forward = operation(
     _fake_forward,
     _save,
     _differentiate,
-    schema=f"({_REQUEST}, bool keep_traces, bool keep_lists) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    schema=f"({_REQUEST}, bool keep_traces, bool keep_lists) -> (Tensor, Tensor, Tensor, Tensor?, Tensor?, Tensor?)",
 )
 backward = operation(
     "render_backward",

@@ -17,7 +17,7 @@ from pulsar_app.rendering import operations
 class Statistics(NamedTuple):
     """By-products of listing the hits. Each is `[..., H, W]`, without gradients."""
 
-    hit_count: Tensor  # all that were drawn, not only the first top_k
+    hit_count: Tensor  # all that a summing blend used, not only the first top_k
     farthest_front: Tensor  # among those, or -1
     peak: Tensor  # the softmax's largest exponent above the background's, in powers of two
     denominator: Tensor  # relative to that peak

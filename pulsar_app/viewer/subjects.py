@@ -69,9 +69,9 @@ def _points_object(positions: Tensor, colors: Any) -> SceneObject:
 
 def _spheres_object(spheres: Spheres) -> SceneObject:
     """Three features are a colour. Any other number become attributes, and the first is colour-mapped."""
-    for name, shape in spheres._leading_shapes().items():
-        if shape:
-            raise ValueError(f"spheres must be one cloud, but {name} has a batch of shape {list(shape)}")
+    for name, rank in {"positions": 2, "radii": 1, "features": 2, "opacities": 1}.items():
+        if batch := getattr(getattr(spheres, name), "shape", ())[:-rank]:
+            raise ValueError(f"spheres must be one cloud, but {name} has a batch of shape {list(batch)}")
     positions, features = spheres.positions.detach().float(), spheres.features.detach().float()
 
     def for_each(value: Tensor | float) -> Tensor:

@@ -68,7 +68,10 @@ def drawing(workload: Workload, blend_name: str) -> Callable[[Tensor, Tensor, Te
         "nearest": pa.NearestBlend(),
     }
     opacities = torch.full_like(workload.radii, peers.OPACITY) if blend_name == "alpha" else None
-    return lambda *tensors: pa.render(pa.Spheres(*tensors, opacities), camera, blends[blend_name])
+    blend = blends[blend_name]
+    return lambda positions, radii, features: pa.render(
+        pa.Spheres(positions, radii, features, opacities), camera, blend
+    )
 
 
 def _rows(case: str, blend_name: str, workload: Workload, *targets: float | None) -> Iterator[Row]:

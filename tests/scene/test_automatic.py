@@ -37,7 +37,7 @@ def test_estimated_normals_are_the_surface_s(device, search):
 def test_automatic_radii_close_a_surface(device, copies):
     cloud = floor(30, device)
     scene = pa.Scene([pa.SceneObject(pa.PointCloud(cloud.positions.repeat(copies, 1)))], [])
-    assert scene.render(camera((0, 2, 0), 96)).alpha.min() == pytest.approx(1)
+    assert scene.render(camera((0, 2, 0), 96)).alpha.min().item() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_framing_fills_the_picture_whatever_the_strays(device, size, scale):
     pixels = view.project(positions[:1500] + 3 * scale)[:, :2].cpu() / torch.tensor(size)
     assert pixels.min() > 0.02 and pixels.max() < 0.98
     assert (pixels.amax(0) - pixels.amin(0)).max() > 0.7
-    assert scene.render(view).alpha[size[1] // 2, size[0] // 2] == pytest.approx(1)
+    assert scene.render(view).alpha[size[1] // 2, size[0] // 2].item() == pytest.approx(1)
 
 
 def test_a_small_object_beside_a_large_one_is_framed():

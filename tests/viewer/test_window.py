@@ -120,7 +120,9 @@ def test_the_panel_hides_an_object(window):
 
 
 def test_a_drag_straight_after_using_the_panel_orbits(window):
-    window.do("mousemove", 250, 20, "click", 1, "mousemove", 400, 20, "mousedown", 1, "mousemove", 520, 20, "mouseup", 1)
+    window.do(
+        "mousemove", 250, 20, "click", 1, "mousemove", 400, 20, "mousedown", 1, "mousemove", 520, 20, "mouseup", 1
+    )
     window.shows(near(RED, MIDDLE))
 
 

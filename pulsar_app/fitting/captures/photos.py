@@ -19,19 +19,19 @@ _CLOCKWISE_TURNS = {3: 2, 4: 2, 5: -1, 6: 1, 7: 1, 8: -1}
 
 def read_photo(path: Path) -> tuple[Tensor, int]:
     """The pixels as stored, uint8 `[H, W, 3 or 4]`, and the EXIF orientation (1 is upright)."""
-    from PIL import ExifTags, Image
+    from PIL import ExifTags, Image, UnidentifiedImageError
 
     with path.open("rb") as file:
         try:
             photo = Image.open(file, formats=_FORMATS)
-            orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
+            orientation: int = photo.getexif().get(ExifTags.Base.Orientation, 1)
             if photo.mode.startswith(("I", "F")):
                 # Pillow would clip deep greys to 255 and not scale them.
                 levels = np.asarray(photo) * (255.0 if photo.mode == "F" else 255 / 65535)
                 pixels = np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8)[..., None].repeat(3, -1)
             else:
                 pixels = np.array(photo.convert("RGBA" if photo.has_transparency_data else "RGB"))
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise FileFormatError(f"{path}: not an image in one of the formats {', '.join(_FORMATS)}") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise FileFormatError(f"{path}: {error}") from error

@@ -63,6 +63,7 @@ nb::object forward(const Job& job, Placement placement, nb::handle allocator, Ou
 }
 
 Lists kept_lists(const Footprint* footprints, nb::handle bytes) {
+  if (bytes.is_none()) return {};
   const char* const data = nb::cast<Buffer<const char>>(bytes);
   return {footprints, reinterpret_cast<const uint32_t*>(data), nb::cast<int64_t>(bytes.attr("nbytes")) / 4};
 }
@@ -95,9 +96,12 @@ void bind_render(nb::module_& module) {
   nb::class_<Job>(module, "RenderJob")
       .def("__init__", &make_job, "positions"_a, "radii"_a, "features"_a, "opacities"_a.none(), "poses"_a,
            "intrinsics"_a, "background"_a.none(), "sizes"_a, "rows"_a, "projection"_a, "blend"_a, "numbers"_a)
-      .def("forward", &forward)
-      .def("hits", &hits)
-      .def("backward", &backward);
+      .def("forward", &forward, "placement"_a, "allocator"_a, "image"_a, "alpha"_a, "depth"_a, "traces"_a.none(),
+           "footprints"_a.none())
+      .def("hits", &hits, "placement"_a, "allocator"_a, "traces"_a, "footprints"_a.none(), "lists"_a.none(), "top_k"_a,
+           "index"_a, "weight"_a, "depth"_a, "survey"_a)
+      .def("backward", &backward, "placement"_a, "allocator"_a, "image"_a, "alpha"_a, "depth"_a, "traces"_a,
+           "footprints"_a.none(), "lists"_a.none(), "upstream"_a, "out"_a, "deterministic"_a);
 }
 
 }  // namespace pulsar

@@ -47,7 +47,8 @@ class Crowds {
   int64_t sums_count(int parts) const { return int64_t(slots_) * kSide * kSide * parts; }
 
   __device__ Pieces pieces_of(const Lists& lists, Range list) const {
-    const bool crowded = slots_ > 0 && list.end - list.begin >= 2 * piece_length_ && lists.words[0] <= kCoarsestShift;
+    const bool crowded =
+        slots_ > 0 && list.end - list.begin >= kFewestPieces * piece_length_ && lists.words[0] <= kCoarsestShift;
     return {list, piece_length_, crowded ? int((list.end - list.begin) / piece_length_) : 1};
   }
 
@@ -82,7 +83,9 @@ class Crowds {
 
  private:
   static constexpr int kFewestSpheres = 1 << 15;  // with fewer, the worst crowd is brief and the extra launch is not
-  static constexpr int kShortestPiece = 2048, kMostSlots = 512;
+  // Short pieces are quick to walk, but a pixel goes through their sums one by one, and every slot costs blocks.
+  static constexpr int kShortestPiece = 1024, kMostSlots = 1024;
+  static constexpr int kFewestPieces = 4;   // pieces cannot stop early, so a split must buy this much
   static constexpr int kCoarsestShift = 4;  // coarser bins mean large spheres, which keep many warps busy as it is
   static constexpr int kSide = 1 << kCoarsestShift, kTilesAcross = kSide / Patch::kWidth;
 

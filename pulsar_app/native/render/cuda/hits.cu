@@ -11,15 +11,18 @@ __global__ void __launch_bounds__(Patch::kThreads)
   const Patch patch = Patch::in_tile(job, blockIdx.x);
   const Ray<float> ray = patch.ray(job);
   Retracing retracing(patch, traces);
-  const bool whole_list = HitList::looks_past_trace<Blend>(out);
+  const bool past_trace = HitList::looks_past_trace<Blend>(out);
 
   HitList hits;
   const Range list = patch.list(job, lists);
-  Walk walk(job, lists, patch, walks[threadIdx.y], whole_list ? list : retracing.reached(list));
-  while (walk.next(blend, retracing.end > 0)) {
+  Walk walk(job, lists, patch, walks[threadIdx.y], past_trace ? list : retracing.reached(list));
+  const auto matters = [&](const Candidate& sphere) {
+    return past_trace ? sphere.bound <= ray.distance_at(job, hits.last_depth) : retracing.reaches(sphere);
+  };
+  for (bool live = retracing.end > 0; walk.next(blend, live); live = live && matters(walk.last_sphere())) {
     while (walk.candidates) {
       const Candidate sphere = walk.sphere(pop_lowest(walk.candidates));
-      if (!whole_list && !retracing.reaches(sphere)) break;
+      if (!matters(sphere)) break;
       const Crossing<float> crossing = cross(job, ray, sphere);
       if (!crossing.hit) continue;
       const auto sample = blend.sample(job, ray, sphere, crossing);

@@ -8,6 +8,7 @@ namespace pulsar {
 struct HitList {
   int count = 0;
   float farthest_front = -1;
+  float last_depth = INFINITY;  // once the list is full
 
   template <class Blend>
   PULSAR_FN void add(const Job& job, const HitLists& out, int64_t pixel, int view, uint32_t index, const Ball& ball,
@@ -25,6 +26,7 @@ struct HitList {
       put(out.index[at - 1], out.weight[at - 1], out.depth[at - 1]);
     }
     put(index, weight, depth);
+    if (count >= out.top_k) last_depth = out.depth[end - 1];
   }
 
   PULSAR_FN void finish(const HitLists& out, int64_t pixel) const {
@@ -34,7 +36,8 @@ struct HitList {
     out.survey[2 * pixel] = count, out.survey[2 * pixel + 1] = farthest_front;
   }
 
-  // The hits behind a sole winner have weight 0 and lie past the end of the pixel's trace.
+  // The hits behind a sole winner have weight 0 and lie past the end of the pixel's trace. The walk then goes on
+  // while a sphere's bound is no farther than last_depth.
   template <class Blend>
   static PULSAR_FN bool looks_past_trace(const HitLists& out) {
     return Blend::kOneWinner && out.top_k > 1;
