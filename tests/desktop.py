@@ -16,6 +16,8 @@ from PIL import ImageGrab
 import pulsar_app as pa
 
 PATIENCE = 120  # seconds
+PANEL = 310  # pixels
+VIEW = ("-m", "pulsar_app.commands.view", "--device", "cpu")
 
 
 def environment(**changes):
@@ -41,9 +43,9 @@ def wait_for(condition, process=None):
 
 
 class Desktop:
-    def __init__(self, *options):
+    def __init__(self):
         need("Xvfb", "xdotool")
-        command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-nolisten", "tcp", "-noreset", *options]
+        command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-nolisten", "tcp", "-noreset"]
         self._server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         self.display = f":{int(self._server.stdout.readline())}"
         self.environment = environment(DISPLAY=self.display)

@@ -221,4 +221,4 @@ class Panel:
         )
         imgui.same_line()
         if (imgui.button("Open") or entered) and self._typed_path.strip():
-            self._viewer.open(Path(expanduser(self._typed_path.strip())))  # noqa: PTH111
+            self._viewer.open(Path(expanduser(self._typed_path.strip().strip('"'))))  # noqa: PTH111

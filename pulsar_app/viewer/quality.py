@@ -9,7 +9,7 @@ from pulsar_app.viewer.orbit import Size
 _SMOOTH, _USABLE = 0.030, 0.055  # seconds a frame; the second is allowed where the first would cost too much detail
 _DETAILED = 0.5  # of the picture's side
 _STEP = 2**-0.25
-_SMALLEST_SIDE = 96
+_SMALLEST_SIDE = 200  # under which a frame's fixed costs are most of its time
 _POINTS_PER_PIXEL = 2
 _FEWEST_POINTS = 2**16
 _SAMPLES = 3

@@ -1,29 +1,14 @@
 """The real window, under Xvfb with Mesa."""
 
 import json
-import subprocess
-import sys
 
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-from desktop import environment, need
+from desktop import PANEL, VIEW
 from driving import BLUE, GREEN, RED, find, write_balls
 
-VIEW = ("-m", "pulsar_app.commands.view", "--device", "cpu")
-FIT = (
-    "-m",
-    "pulsar_app.commands.fit",
-    "--device",
-    "cpu",
-    "--downscale",
-    "8",
-    "--max-spheres",
-    "600",
-    "--view",
-    "--quiet",
-)
-PANEL, WIDTH, HEIGHT = 310, 710, 300
+WIDTH, HEIGHT = 710, 300
 MIDDLE = ((PANEL + WIDTH) / 2, HEIGHT / 2)
 MARKER = (255, 158, 38)
 OBJECT_SWITCH = (20, 267)
@@ -35,12 +20,6 @@ def near(color, place, pixels_off=3):
 
 def has_error(pixels):
     return (np.abs(pixels[:, PANEL:].astype(int) - (158, 30, 30)).max(-1) < 12).sum() > 3000
-
-
-def run(*arguments, env, folder):
-    return subprocess.run(
-        [sys.executable, *arguments], env=env, cwd=folder, capture_output=True, text=True, timeout=300
-    )
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +105,20 @@ def test_a_drag_straight_after_using_the_panel_orbits(window):
     window.shows(near(RED, MIDDLE))
 
 
+def test_a_typed_path_opens_and_its_letters_are_no_shortcuts(window):
+    for header in (87, 112, 137, 187, 212):  # folds four sections, and unfolds File
+        before = window.pixels()[header + 15 :, :PANEL]
+        window.click(150, header)
+        window.shows(lambda pixels, y=header, before=before: not np.array_equal(pixels[y + 15 :, :PANEL], before))
+    window.click(100, 238)
+    window.shows(lambda pixels: (pixels[233:243, 14:20].min(-1) > 200).all(0).any())  # the text cursor
+    window.do("type", "xyz.ply")
+    window.do("key", "Return")
+    window.shows(lambda pixels: has_error(pixels) and near(RED, window.home[RED])(pixels))
+    for header in (112, 87):
+        window.click(150, header)
+
+
 def test_saving(window):
     window.do("key", "p", "ctrl+s")
     window.until((window.folder / "balls-1.json").exists)
@@ -138,45 +131,3 @@ def test_a_bad_edit_shows_an_error_over_the_last_good_scene(window):
     window.shows(lambda pixels: has_error(pixels) and find(pixels, BLUE))
     write_balls(window.folder / "balls.json", background=[1, 1, 0])
     window.shows(lambda pixels: not has_error(pixels) and pixels[5, -5].tolist() == [255, 255, 0])
-
-
-def test_show_twice_a_dropped_file_a_dense_screen_and_every_widget(desktop, tmp_path):
-    write_balls(tmp_path / "balls.json")
-    result = run(__file__.replace("test_window", "window_script"), env=desktop.environment, folder=tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
-    tensors, dropped = (imageio.imread(tmp_path / f"{name}.png") for name in ("tensors", "dropped"))
-    assert (tensors[..., 0] > tensors[..., 1] + 100.0).sum() > 1000
-    assert dropped.shape == (600, 1400, 3)
-    assert find(dropped, BLUE)[0] == pytest.approx(PANEL + 700, abs=1)
-
-
-def test_a_first_file_that_is_bad_is_one_line(desktop, tmp_path):
-    result = run(*VIEW, "absent.ply", "--screenshot", "out.png", env=desktop.environment, folder=tmp_path)
-    assert result.returncode == 1 and not list(tmp_path.iterdir())
-    assert result.stderr.count("\n") == 1 and "absent.ply" in result.stderr
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
-@pytest.mark.parametrize("missing", ["display", "OpenGL"])
-def test_with_no_display_or_opengl_one_line_points_to_pulsar_render(desktop, tmp_path, missing):
-    old_driver = desktop.environment | {"MESA_GL_VERSION_OVERRIDE": "2.1"}
-    env = environment(DISPLAY=None) if missing == "display" else old_driver
-    result = run(*VIEW, write_balls(tmp_path / "balls.json"), env=env, folder=tmp_path)
-    assert result.returncode == 1 and result.stderr.count("\n") == 1
-    assert missing in result.stderr and "pulsar-render" in result.stderr
-
-
-def test_a_fit_is_shown_live_and_ends_when_its_window_closes(desktop, tmp_path):
-    with desktop.window(*FIT, "--steps", 20, "-o", "fit", folder=tmp_path) as window:
-        window.until((tmp_path / "fit" / "metrics.json").exists)
-        window.shows(lambda pixels: len(np.unique(pixels[200:600:4, 500:1100:4].reshape(-1, 3), axis=0)) > 500)
-        window.do("key", "ctrl+q")
-        assert window.process.wait(60) == 0
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
-def test_a_fit_with_no_display_warns_and_goes_on(tmp_path):
-    need()
-    result = run(*FIT, "--steps", "5", "-o", "fit", env=environment(DISPLAY=None), folder=tmp_path)
-    assert result.returncode == 0 and (tmp_path / "fit" / "scene.json").exists()
-    assert result.stderr.count("going on without a window: there is no display") == 1

@@ -1,4 +1,4 @@
-"""What xdotool cannot do to a window. test_window.py runs this with a display, in a folder that has balls.json."""
+"""What xdotool cannot do to a window. test_launch.py runs this with a display, in a folder that has balls.json."""
 
 from pathlib import Path
 from unittest import mock
