@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+LARGEST_FLOAT32 = 3.4e38
+
 
 def check_tensor(name: str, value: Any, *trailing: int | str) -> None:
     """Requires a floating-point tensor whose shape ends in `trailing`, where a string stands for any size."""

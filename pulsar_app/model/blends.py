@@ -20,7 +20,7 @@ class SoftmaxBlend:
     _background_depth: float = field(default=1e-6, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_number("gamma", self.gamma, 1e-5, 1)
+        check_number("gamma", self.gamma, 0.9999999e-5, 1)  # float32's 1e-5 is just under
         check_number("tolerance", self.tolerance, 0, 1)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pulsar_app.checks import broadcast_shapes, check_choice, check_integer, check_number, check_tensor
+from pulsar_app.checks import LARGEST_FLOAT32, broadcast_shapes, check_choice, check_integer, check_number, check_tensor
 from pulsar_app.model import poses
 from pulsar_app.model.poses import TensorLike, as_tensors
 from pulsar_app.model.spheres import Spheres
@@ -16,6 +16,7 @@ from pulsar_app.model.spheres import Spheres
 MAX_IMAGE_SIDE = 32768
 _SHARED_SETTINGS = ("width", "height", "near", "far", "projection", "radial")
 _FRAMING_MARGIN = 1.05
+_FLOAT32_STEP = 1 + 2**-22  # near and far must still differ once rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,8 @@ class Camera:
         broadcast_shapes(world_to_camera=self.world_to_camera.shape[:-2], intrinsics=self.intrinsics.shape[:-1])
         _check_size(self.width, self.height)
         check_number("near", self.near)
-        check_number("far", self.far)
-        if not 0 < self.near < self.far:
+        check_number("far", self.far, high=LARGEST_FLOAT32)
+        if not 0 < self.near * _FLOAT32_STEP < self.far:
             raise ValueError(f"near and far must satisfy 0 < near < far, got near={self.near}, far={self.far}")
         check_choice("projection", self.projection, ("perspective", "orthographic"))
         if self.radial and self.projection != "perspective":
@@ -86,7 +87,7 @@ class Camera:
         """A camera that looks along -z, with y up, and has every sphere inside its view and between near and far."""
         _check_size(width, height)
         centre, radius = poses.bounding_ball(spheres)
-        radius *= _FRAMING_MARGIN
+        radius = max(radius * _FRAMING_MARGIN, 1e-6 * float(centre.abs().max()))  # or the eye would round to the centre
         fov_y = 45.0
         distance = radius / math.sin(math.atan(_half_view(fov_y) * min(1, width / height)))
         eye = centre + centre.new_tensor([0, 0, distance])

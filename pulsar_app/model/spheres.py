@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pulsar_app.checks import check_number, check_same_device, check_tensor
+from pulsar_app.checks import LARGEST_FLOAT32, check_number, check_same_device, check_tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Spheres:
         if not isinstance(value, Tensor):
             if hasattr(value, "__len__"):
                 raise TypeError(f"{name} must be a number or a torch.Tensor, got {type(value).__name__}")
-            return check_number(name, value)
+            return check_number(name, value, -LARGEST_FLOAT32, LARGEST_FLOAT32)
         check_tensor(name, value)
         if value.ndim == 0:
             return None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
@@ -46,7 +47,7 @@ def operation(
     eager: Any = type(name, (torch.autograd.Function,), methods)
 
     def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS:
+        if torch.compiler.is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS or torch._C._is_tracing():
             return registered(*arguments)
         return eager.apply(*arguments) if needs_gradient(*arguments) else run(*arguments)
 
@@ -54,4 +55,9 @@ def operation(
 
 
 def needs_gradient(*arguments: Any) -> bool:
+    """Also true under forward mode and torch.func, so that autograd refuses them and no tangent is dropped."""
+    if not torch.compiler.is_compiling() and (
+        forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    ):
+        return True
     return torch.is_grad_enabled() and any(isinstance(a, torch.Tensor) and a.requires_grad for a in arguments)

@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pulsar_app.model.request import INPUT_RANKS, batch_shape
+from pulsar_app.model.request import INPUT_RANKS, Inputs, batch_shape
 
 MAX_SPHERES = 2_000_000_000  # over all views
 MAX_PIXELS = 2_000_000_000  # over all views
@@ -27,6 +27,7 @@ def layout_of(shapes: tuple[tuple[int, ...] | None, ...], height: int, width: in
     batch = batch_shape(shapes)
     positions, _, features, *_, background = shapes
     assert positions is not None and features is not None
+    _check_still_fit(shapes)
     views, spheres, channels = math.prod(batch), positions[-2], features[-1]
     _check_limit("spheres over all views", views * spheres, MAX_SPHERES)
     _check_limit("pixels over all views", views * height * width, MAX_PIXELS)
@@ -43,6 +44,16 @@ def layout_of(shapes: tuple[tuple[int, ...] | None, ...], height: int, width: in
         rows.append((*(repeat or (1, views)), math.prod(shape[-rank:])))
     background_size = (1, 1) if background is None else background[-3:-1]
     return Layout(batch, (views, spheres, channels, height, width, *background_size), tuple(rows), tuple(expansions))
+
+
+def _check_still_fit(shapes: Sequence[Any]) -> None:
+    """The core trusts these shapes, and assigning to `.data` can change them after Spheres or Camera has checked."""
+    count = shapes[0][-2]
+    channels, per_sphere = shapes[2][-1], [(count,), (1,)]
+    allowed = [(count, 3)], per_sphere, [(count, channels)], per_sphere, [(4, 4)], [(4,)]
+    for name, shape, endings in zip(Inputs._fields, shapes, allowed, strict=False):
+        if shape is not None and tuple(shape[-len(endings[0]) :]) not in endings:
+            raise ValueError(f"{name} must have a shape that ends in {list(endings[0])}, got {list(shape)}")
 
 
 def _period_and_count(leading: Sequence[int], batch: Sequence[int]) -> tuple[int, int] | None:

@@ -33,13 +33,17 @@ _REQUEST_LENGTH = _INPUT_COUNT + len(Settings._fields)
 _FEATURES, _BACKGROUND = Inputs._fields.index("features"), Inputs._fields.index("background")
 
 
+def _shapes(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([None if tensor is None else tensor.shape for tensor in arguments[:_INPUT_COUNT]])
+
+
 class _Call:
     """One call of the core on a request."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         inputs = arguments[:_INPUT_COUNT]
         height, width, projection, blend, numbers = arguments[_INPUT_COUNT:_REQUEST_LENGTH]
-        self.layout: Layout = layout_of(tuple([None if t is None else t.shape for t in inputs]), height, width)
+        self.layout: Layout = layout_of(_shapes(inputs), height, width)
         inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
         for number, shape in self.layout.expansions:
             inputs[number] = arguments[number].expand(shape).contiguous()
@@ -60,7 +64,7 @@ def _forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
     views, spheres, channels = call.layout.sizes[:3]
     picture = call.floats(*call.pixels, channels), call.floats(*call.pixels), call.floats(*call.pixels)
-    traces = call.floats(*call.pixels, 3) if keep_traces else None
+    traces = call.floats(*call.pixels, 3, dtype=torch.int32) if keep_traces else None
     footprints = call.scratch(views * spheres * native.core.footprint_bytes) if keep_lists else None
     lists = call.run(call.job.forward, *picture, traces, footprints)
     if not keep_lists:
@@ -76,7 +80,7 @@ def _fake_forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     pixels, features = _fake_pixels(arguments), arguments[_FEATURES]
     keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
     picture = map(features.new_empty, [(*pixels, features.shape[-1]), pixels, pixels])
-    traces = features.new_empty(*pixels, 3) if keep_traces else None
+    traces = features.new_empty(*pixels, 3, dtype=torch.int32) if keep_traces else None
     if not keep_lists:
         return *picture, traces, None, None
     sizes = [torch.library.get_ctx().new_dynamic_size() for _ in range(2)]
@@ -125,13 +129,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
         raise ValueError("a render that needs gradients must keep its traces")
     ctx.save_for_backward(*inputs[:_INPUT_COUNT], *output)
     ctx.settings = inputs[_INPUT_COUNT:_REQUEST_LENGTH]
-    ctx.mark_non_differentiable(output[3])
+    ctx.shapes = _shapes(inputs)
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(ctx: Any, of_image: Tensor | None, of_alpha: Any, of_depth: Any, *_: Any) -> tuple[Any, ...]:
     saved, needs = ctx.saved_tensors, ctx.needs_input_grad
     inputs, outputs, wanted = saved[:_INPUT_COUNT], saved[_INPUT_COUNT:], needs[:_BACKGROUND]
+    if _shapes(inputs) != ctx.shapes:  # assigning to `.data` gets past autograd's own check
+        raise RuntimeError("an input of render changed shape between the forward and the backward pass")
     computed = backward(*inputs, *ctx.settings, *outputs, of_image, of_alpha, of_depth, wanted) if any(wanted) else ()
     remaining = iter(computed)
     gradients = [next(remaining) if want else None for want in wanted] + [None] * (len(needs) - len(wanted))

@@ -48,16 +48,19 @@ def render_with_statistics(
         return Frame(image, alpha, depth), None
     detached = [None if tensor is None else tensor.detach() for tensor in inputs]
     index, weight, hit_depth, survey = operations.hits(*detached, *settings, *kept, int(top_k))
-    statistics = Statistics(survey[..., 0], survey[..., 1], kept[0][..., 0], kept[0][..., 1])
+    traces = kept[0].view(torch.float32)
+    statistics = Statistics(survey[..., 0], survey[..., 1], traces[..., 0], traces[..., 1])
     return Frame(image, alpha, depth, Hits(index, weight, hit_depth)), statistics
 
 
 def _settings(camera: Camera, blend: Blend) -> operations.Settings:
-    projection = 2 if camera.projection == "orthographic" else int(camera.radial)
+    projection = 2 if camera.projection == "orthographic" else 1 if camera.radial else 0
     if isinstance(blend, SoftmaxBlend):
         kind, numbers = 0, (blend.gamma, blend.tolerance, blend._background_depth)
     elif isinstance(blend, AlphaBlend):
         kind, numbers = 1, (0.0, blend.tolerance, 0.0)
     else:
         kind, numbers = 2, (0.0, 0.0, 0.0)
-    return operations.Settings(camera.height, camera.width, projection, kind, (camera.near, camera.far, *numbers))
+    # NumPy integers would wrap when multiplied.
+    height, width = int(camera.height), int(camera.width)
+    return operations.Settings(height, width, projection, kind, (camera.near, camera.far, *numbers))

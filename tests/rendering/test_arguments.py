@@ -1,8 +1,10 @@
 """What `render` accepts, and how it refuses the rest."""
 
+import numpy as np
 import pytest
 import torch
 from clouds import draw, gradients_of, leaves, moved, random_scene, spheres_and_camera
+from torch.autograd import forward_ad
 
 import pulsar_app as pa
 from pulsar_app import native
@@ -114,3 +116,72 @@ def test_an_empty_batch(device, blend):
     frame = draw(tensors, view, blend, top_k=2)
     assert (frame.image.shape, frame.hits.index.shape) == ((0, 27, 37, 3), (0, 27, 37, 2))
     assert not any(gradient.any() for gradient in gradients_of(frame, tensors))
+
+
+@pytest.mark.parametrize("name", ["radii", "features", "opacities", "pose", "intrinsics"])
+def test_a_tensor_resized_after_the_checks_is_refused(device, name):
+    tensors, view = random_scene()
+    tensors = moved(tensors, device)
+    spheres, camera = spheres_and_camera(tensors, view)
+    tensors[name].data = tensors[name][:2].clone()
+    with pytest.raises(ValueError, match=f"{name} must have a shape that ends in"):
+        pa.render(spheres, camera, pa.AlphaBlend())
+
+
+def test_pruning_between_forward_and_backward_is_refused(device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    frame = draw(tensors, view, pa.AlphaBlend())
+    for name in ("positions", "radii", "features", "opacities"):
+        tensors[name].data = tensors[name].data[:10].clone()
+    with pytest.raises(RuntimeError, match="changed shape"):
+        frame.image.sum().backward()
+
+
+@pytest.mark.parametrize("clip", [{"far": 1e39}, {"near": 4, "far": 4 + 1e-8}])
+def test_near_and_far_must_hold_in_float32(clip):
+    tensors, view = random_scene()
+    with pytest.raises(ValueError, match="far"):
+        spheres_and_camera(tensors, view | clip)
+
+
+def test_numpy_scalars_count_as_numbers():
+    tensors, view = random_scene(width=200, height=200, projection="radial")
+    theirs = view | {"width": np.int16(200), "height": np.int16(200), "far": np.float32(8), "radial": 2}
+    frame = draw(tensors, theirs, pa.SoftmaxBlend(np.float32(1e-5)))
+    assert torch.equal(frame.image, draw(tensors, view, pa.SoftmaxBlend(1e-5)).image)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_forward_mode_and_vmap_raise():
+    tensors, view = random_scene()
+
+    def image_of(features):
+        return draw(tensors | {"features": features}, view, pa.AlphaBlend()).image
+
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        image_of(forward_ad.make_dual(tensors["features"], tensors["features"]))
+    with pytest.raises(RuntimeError, match="functorch transforms"):
+        torch.vmap(image_of)(tensors["features"][None])
+
+
+def test_hooks_that_round_saved_floats_keep_the_hits(device):
+    tensors, view = random_scene()
+    tensors = leaves(tensors, device)
+    features = {"features": tensors["features"]}
+    expected = gradients_of(draw(tensors, view, pa.AlphaBlend()), features)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: tensor.half().float() if tensor.is_floating_point() else tensor, lambda tensor: tensor
+    ):
+        frame = draw(tensors, view, pa.AlphaBlend())
+    torch.testing.assert_close(gradients_of(frame, features), expected, atol=0.1, rtol=0)
+
+
+def test_a_nan_from_upstream_reaches_only_the_nearest_sphere(device):
+    tensors, view = random_scene(radii=(0.8, 1))
+    tensors = leaves(tensors, device)
+    frame = draw(tensors, view, pa.NearestBlend(), top_k=1)
+    upstream = torch.zeros_like(frame.image)
+    upstream[13, 18] = torch.nan
+    (gradient,) = torch.autograd.grad(frame.image, tensors["features"], upstream)
+    assert gradient[:, 0].isnan().nonzero()[:, 0].tolist() == frame.hits.index[13, 18].tolist()

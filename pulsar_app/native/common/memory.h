@@ -1,4 +1,4 @@
-// Scratch memory. The core allocates none itself: it comes from torch, and is released when the call returns.
+// Scratch memory. All of it on a GPU, and every large array on the CPU, comes from torch for the length of the call.
 #pragma once
 
 #include <cstddef>

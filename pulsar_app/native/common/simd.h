@@ -44,7 +44,6 @@ struct Vector {
   PULSAR_FN Vector operator-() const { return -lanes; }
   PULSAR_FN void operator+=(Vector b) { lanes += b.lanes; }
   PULSAR_FN void operator-=(Vector b) { lanes -= b.lanes; }
-  PULSAR_FN void operator*=(Vector b) { lanes *= b.lanes; }
   PULSAR_FN friend Mask operator<(Vector a, Vector b) { return {a.lanes < b.lanes}; }
   PULSAR_FN friend Mask operator>(Vector a, Vector b) { return {a.lanes > b.lanes}; }
   PULSAR_FN friend Mask operator<=(Vector a, Vector b) { return {a.lanes <= b.lanes}; }

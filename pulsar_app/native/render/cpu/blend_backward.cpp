@@ -14,21 +14,32 @@ constexpr int kLeastTilesPerThread = 8;  // so that a wave's threads finish toge
 constexpr int64_t kSharesPerThread = 8192;
 constexpr int kOwnedRunShift = 8;  // threads own runs of 256 spheres, and so whole cache lines
 
+// In a close-up this is a few entries of a list of millions.
+uint32_t entries_reached(const Job& job, const Lists& lists, Tile tile, const Trace* traces) {
+  constexpr uint32_t kShortList = 1024;  // not worth reading the traces for
+  const Range list = lists.at(job, tile.view, tile.top, tile.left);
+  if (list.end - list.begin < kShortList) return list.end - list.begin;
+  uint32_t end = list.begin;
+  for (int row = 0; row < tile.rows; ++row) {
+    const Trace* const first = traces + job.pixel(tile.view, tile.top + row, tile.left);
+    for (int column = 0; column < tile.columns; ++column) end = greater(end, first[column].end);
+  }
+  return end - list.begin;
+}
+
 struct Waves {
   std::vector<int64_t> first_tiles{0};  // and one past the last
   std::vector<int64_t> offsets;         // of each tile's shares in its wave's buffer
   int64_t most_floats = 0;
 
-  Waves(const Cpu& cpu, const Job& job, const Lists& lists) : offsets(Tile::count(job)) {
+  Waves(const Cpu& cpu, const Job& job, const Lists& lists, const Trace* traces) : offsets(Tile::count(job)) {
     int64_t floats = 0;
     for (int64_t number = 0; number < Tile::count(job); ++number) {
       if (floats > kWaveFloats && number - first_tiles.back() >= kLeastTilesPerThread * cpu.threads) {
         first_tiles.push_back(number), floats = 0;
       }
-      const Tile tile = Tile::numbered(job, number);
-      const Range list = lists.at(job, tile.view, tile.top, tile.left);
       offsets[number] = floats;
-      floats += (list.end - list.begin) * TileShare::floats(job);
+      floats += entries_reached(job, lists, Tile::numbered(job, number), traces) * TileShare::floats(job);
       most_floats = greater(most_floats, floats);
     }
     first_tiles.push_back(Tile::count(job));
@@ -60,7 +71,7 @@ T* zeroed(const Cpu& cpu, T* data, int64_t count) {
 
 BlendGradients blend_backward(const Cpu& cpu, const Job& job, const Lists& lists, const Backward& pass,
                               Memory& memory) {
-  const Waves waves(cpu, job, lists);
+  const Waves waves(cpu, job, lists, pass.picture.traces);
   const int64_t tiles = Tile::count(job), balls = pass.out.of_geometry() ? job.ids() : 0;
   const int64_t strengths = wants_strengths(job, pass.out) ? job.ids() : 0;
   FootprintGradients footprints;

@@ -61,14 +61,15 @@ __attribute__((flatten)) uint32_t retrace(const Job job, const Blend blend, cons
       const Link<Floats> link =
           blend.retrace(retracing.states[block], sphere, sample, used, retracing.ends_at(block, sphere),
                         pixel.value(colour, sample.depth), pixel.total);
+      const Mask weighs = link.weight > 0.f;  // a hidden sphere must not catch a NaN from upstream
       if (with_geometry) {
-        const Floats of_depth = select(used, link.weight * pixel.of_hit_depth, Floats(0.f));
+        const Floats of_depth = select(weighs, link.weight * pixel.of_hit_depth, Floats(0.f));
         const auto gradient = blend.adjoint(job, ray, sphere, crossing, link, of_depth);
         cross_adjoint(job, ray, sphere, crossing, gradient, footprint, with_rays, of_rays);
       }
       for (int channel = 0; channel < channels; ++channel) {
         Floats& total = of_features[channel];
-        total = select(used, mul_add(link.weight, upstream[channel], total), total);
+        total = select(weighs, mul_add(link.weight, upstream[channel], total), total);
       }
     });
     if (!was_used) return;

@@ -43,7 +43,7 @@ void resolve_tile(const Job&, const Lists&, Tile, const Claim* claims, const Pic
 template <Isa>
 void list_tile_hits(const Job&, const Lists&, Tile, const Trace* traces, const HitLists&);
 
-// Writes at most one TileShare for each entry of the tile's list, and returns how many.
+// Writes at most one TileShare for each entry of the list that the tile's traces reach, and returns how many.
 template <Isa>
 uint32_t blend_tile_backward(const Job&, const Lists&, Tile, const Backward&, float* scratch, float* shares,
                              CameraGradient& of_rays);

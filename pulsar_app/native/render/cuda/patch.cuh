@@ -12,8 +12,8 @@ namespace pulsar {
 
 struct Patch {
   static constexpr int kWidth = 8, kHeight = 4;
-  static constexpr int kTileShift =
-      3;  // a block is a tile of 8 by 8 pixels: it holds its memory until its last warp ends
+  // A block is a tile of only 8 by 8 pixels, since it holds its memory until its last warp ends.
+  static constexpr int kTileShift = 3;
   static constexpr int kPerTile = 2, kThreads = kPerTile * kWarp;
 
   int view, top, left;

@@ -1,13 +1,13 @@
-// The list of blends. Each is a class with the same members, which the kernels of both devices are templates over:
+// The list of blends. Each is a class with the same members, which the kernels of both devices are templates over.
 //
-//   kOneWinner            one hit takes the whole pixel
-//   kOrdered              a hit's weight depends on those before it; otherwise retrace leaves the pixel as it is
-//   shape, shape_adjoint  a sphere's drawn radius and strength; kStrengthFollowsRadius if the one depends on the other
-//   key, bound            the order in which spheres are taken, and what a key promises about those from there on
-//   sample                what the blend reads off one hit
-//   done, add, append     forward, unless there is one winner: whether a pixel may stop, and the step of one hit or
-//   many retrace               backward, in the same order: a hit's final weight and slope adjoint               from
-//   those to the gradient of the crossing
+// - kOneWinner: one hit takes the whole pixel.
+// - kOrdered: a hit's weight depends on those before it. Otherwise retrace leaves the pixel as it is.
+// - shape, shape_adjoint: a sphere's drawn radius and strength; kStrengthFollowsRadius if they are coupled.
+// - key, bound: the order in which spheres are taken, and what a key promises about those from there on.
+// - sample: what the blend reads off one hit.
+// - done, add, append (unless there is one winner): whether a pixel may stop, and the step of one hit or of many.
+// - retrace: backward, in the same order, a hit's final weight and slope.
+// - adjoint: from those to the gradient of the crossing.
 #pragma once
 
 #include "render/maths/alpha.h"

@@ -20,7 +20,7 @@ struct Lens {
     return {values[0], values[1], values[2], values[3]};
   }
 
-  PULSAR_FN bool valid() const { return fx > 0 && fy > 0 && is_finite(fx + fy + cx + cy); }
+  PULSAR_FN bool valid() const { return fx > 1e-12f && fy > 1e-12f && is_finite(fx + fy + cx + cy); }
 };
 
 struct View {
