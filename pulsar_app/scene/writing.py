@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -74,7 +75,7 @@ class _Beside:
             self._replaceable = {item.points for item in earlier.objects}
             self._replaceable |= {getattr(light, "image", None) for light in earlier.lights or []}
         sources = [item._source.path for item in scene.objects if item._source]
-        self._taken = {*sources, *(getattr(light, "_source", None) for light in scene.lights)}
+        self._users = Counter([*sources, *(getattr(light, "_source", None) for light in scene.lights)])
 
     def refer_to(self, path: Path) -> str:
         try:
@@ -83,13 +84,12 @@ class _Beside:
             return path.as_posix()
 
     def add(self, kind: str, suffix: str, write: Callable[[Path], None], own: Path | None) -> str:
-        """`own` is the file that this content was loaded from before it changed."""
+        """`own` is the file that this content was loaded from before it changed, which others may still need."""
         for number in itertools.count(1):
             path = self._file.with_name(f"{self._file.stem}.{kind}{number if number > 1 else ''}{suffix}")
-            if (path not in self._taken or path == own) and (not path.exists() or path.name in self._replaceable):
+            if self._users[path] == (path == own) and (not path.exists() or path.name in self._replaceable):
                 break
-        self._taken.add(path)
-        self._replaceable.discard(path.name)
+        self._users[path] += 1
         self.pending.append(partial(write, path))
         return path.name
 

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -206,3 +207,10 @@ def test_a_huge_file_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(parsing, "MAX_BYTES", 2**20)
     with pytest.raises(pa.FileFormatError, match="over 1 MiB"):
         load(tmp_path, " " * 2**21)
+
+
+def test_saving_keeps_a_file_that_another_object_still_shows(tmp_path):
+    scene = reloaded(pa.Scene([pa.SceneObject(ball(600))]), tmp_path / "a.json")
+    whole = scene.objects[0]
+    scene.objects.append(replace(whole, cloud=whole.cloud[:10]))
+    assert [len(item.cloud) for item in reloaded(scene, tmp_path / "a.json").objects] == [600, 10]
