@@ -1,5 +1,6 @@
 """Results that are kept from one frame to the next, for as long as their inputs do not change."""
 
+import functools
 from collections.abc import Callable, Hashable
 from dataclasses import is_dataclass
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 Result = TypeVar("Result")
 _PLAIN = frozenset({float, int, bool, str, type(None), torch.device})
@@ -46,12 +48,30 @@ class Cache:
         return self._entries[key][2]
 
 
+class _OptimizerSteps:
+    """Counts every optimiser's steps, since a fused one writes to its parameters without raising their versions."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        register_optimizer_step_post_hook(self._note)
+
+    def _note(self, *_: Any) -> None:
+        self.count += 1
+
+
+_optimizer_steps = functools.cache(_OptimizerSteps)  # made when a scene first meets a tensor that is learned
+
+
 def _stamp(value: Any, tensors: list[Tensor]) -> Any:
     if type(value) in _PLAIN:
         return value
     if isinstance(value, Tensor):
         tensors.append(value)
-        return id(value), 0 if value.is_inference() else value._version
+        return (
+            id(value),
+            0 if value.is_inference() else value._version,
+            value.requires_grad and _optimizer_steps().count,
+        )
     if isinstance(value, list | tuple):
         return [_stamp(item, tensors) for item in value]
     if isinstance(value, np.ndarray):

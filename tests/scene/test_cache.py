@@ -78,3 +78,12 @@ def test_a_new_view_does_no_torch_work_on_the_points(device, points, monkeypatch
         scene._draft(view, points=points)
     assert watch.lengths and watch.lengths.isdisjoint({*range(990, 1003), COUNT, COUNT + 1})
     assert torch.ops.aten._local_scalar_dense.default not in watch.operations
+
+
+def test_a_fused_optimisers_step_shows_as_in_a_fresh_scene(device):
+    scene, view = make_scene(device), camera((0, 2, 4), 20)
+    scene.lights[0].direction = direction = torch.tensor([-1.0, -1, 0], device=device, requires_grad=True)
+    learned = [direction, scene.objects[0].cloud.positions.requires_grad_()]
+    scene.render(view).image.sum().backward()
+    torch.optim.Adam(learned, lr=0.3, fused=True).step()
+    assert_close(scene.render(view).image, copy.deepcopy(scene).render(view).image, atol=1e-4, rtol=0)
