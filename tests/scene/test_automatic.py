@@ -98,3 +98,12 @@ def test_every_real_file_opens_to_a_picture(real_data, monkeypatch):
         frame = scene._draft(scene.framing(96, 72))
         assert frame.image.isfinite().all(), file.name
         assert frame.alpha.max() > 0.9 and frame.alpha.mean() < 0.8, file.name
+
+
+def test_autocast_changes_neither_the_framing_nor_the_lights():
+    plain = pa.Scene([pa.SceneObject(ball())])
+    with torch.autocast("cpu"):
+        scene = pa.Scene([pa.SceneObject(ball())])
+        view = scene.framing()
+    assert torch.equal(view.world_to_camera, plain.framing().world_to_camera)
+    assert scene.lights[0].direction == plain.lights[0].direction
