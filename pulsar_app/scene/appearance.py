@@ -12,7 +12,7 @@ from pulsar_app.model.camera import Camera
 from pulsar_app.scene import neighbours
 from pulsar_app.scene.cache import Cache
 from pulsar_app.scene.geometry import Geometry, rotation_matrix, usual_radius
-from pulsar_app.scene.materials import COORDINATES, ColorBy
+from pulsar_app.scene.materials import COORDINATES, ColorBy, Material
 from pulsar_app.scene.objects import SceneObject
 from pulsar_app.shading.fields import Vector, column, on_device
 from pulsar_app.shading.harmonics import spherical_harmonics
@@ -78,7 +78,9 @@ def material_values(item: SceneObject, part: Geometry) -> Values:
     values: Values = {"unlit": float(item.material.unlit), "thickness": thickness(item, part)}
     for name in ("roughness", "metallic"):
         value = getattr(item.material, name)
-        values[name] = item._attribute(value) if isinstance(value, str) else item._for_each_point(name, value)
+        if isinstance(value, str):  # a missing value takes the default
+            value = item._cache.call(torch.nan_to_num, item._attribute(value), getattr(Material, name), slot=name)
+        values[name] = item._for_each_point(name, value)
     return values
 
 

@@ -107,3 +107,11 @@ def test_autocast_changes_neither_the_framing_nor_the_lights():
         view = scene.framing()
     assert torch.equal(view.world_to_camera, plain.framing().world_to_camera)
     assert scene.lights[0].direction == plain.lights[0].direction
+
+
+@pytest.mark.parametrize("name", ["roughness", "metallic"])
+def test_missing_values_of_a_material_take_the_default(device, name):
+    cloud = ball(device=device)
+    cloud.attributes["blank"] = torch.full((len(cloud),), torch.nan, device=device)
+    scenes = (pa.Scene([pa.SceneObject(cloud, material=pa.Material(**given))]) for given in ({name: "blank"}, {}))
+    torch.testing.assert_close(*(scene.render(camera()).image for scene in scenes), atol=1e-3, rtol=0)
