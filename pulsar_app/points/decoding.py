@@ -39,8 +39,9 @@ def decode(table: Table) -> PointCloud:
             columns[name] = columns[name][finite]
         positions = np.compress(finite, positions, axis=0)
 
+    attributes = {name: _attribute(columns.pop(name)) for name in table.attributes if name in columns}
     found = _take_appearance(columns)
-    attributes = {name: _attribute(columns.pop(name)) for name in list(columns)}
+    attributes |= {name: _attribute(columns.pop(name)) for name in list(columns)}
     return PointCloud(
         torch.from_numpy(positions), attributes=attributes, origin=torch.from_numpy(origin), up=up, units=units, **found
     )
@@ -52,8 +53,8 @@ def _take_appearance(columns: Columns) -> dict[str, Tensor]:
         found.setdefault("colors", torch.from_numpy(_colors(channels)))
     if normals := _take(columns, names.NORMALS):
         found["normals"] = torch.from_numpy(_zero_where_not_finite(stack(normals)))
-    for field, singular, most in (("radii", "radius", math.inf), ("opacities", "opacity", 1)):
-        for name in names.find(columns, (singular, field)):
+    for field, spellings, most in (("radii", names.RADII, math.inf), ("opacities", names.OPACITIES, 1)):
+        for name in names.find(columns, spellings):
             values = columns[name]
             if field not in found and values.ndim == 1 and not ((values < 0) | (values > most)).any():
                 found[field] = torch.from_numpy(columns.pop(name).astype(np.float32))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pulsar_app.points import splats
+from pulsar_app.points import names, splats
 from pulsar_app.points.cloud import PointCloud
 from pulsar_app.points.table import NORMAL, RGB, XYZ, Array, Columns, Table, split
 
@@ -36,12 +36,15 @@ def encode(cloud: PointCloud) -> Table:
         if opacities is not None:
             columns["opacity"] = opacities.clip(0, 1)
 
+    table = Table(columns, cloud.up, cloud.units)
     for name, values in attributes.items():
         for column, flat in _flatten(name, values).items():
             if not column or column in columns:
                 raise ValueError(f"cannot save an attribute as {column!r}: the name is empty or taken; rename it")
             columns[column] = flat
-    return Table(columns, cloud.up, cloud.units)
+            if names.is_telling(column):
+                table.attributes.append(column)
+    return table
 
 
 def _array(values: Tensor) -> Array:

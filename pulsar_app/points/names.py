@@ -16,6 +16,7 @@ DEGREES = tuple(
 COLORS = ("red green blue", "r g b", "diffusered diffusegreen diffuseblue", "rf gf bf", "colorr colorg colorb",
           "colorred colorgreen colorblue", "scalarred scalargreen scalarblue")  # fmt: skip
 NORMALS = ("nx ny nz", "normalx normaly normalz", "normals0 normals1 normals2")
+RADII, OPACITIES = ("radius", "radii"), ("opacity", "opacities")
 
 
 def find(names: Iterable[str], spellings: Spellings) -> list[str]:
@@ -27,6 +28,11 @@ def find(names: Iterable[str], spellings: Spellings) -> list[str]:
         if all(key in by_key for key in spelling.split()):
             return [by_key[key] for key in spelling.split()]
     return []
+
+
+def is_telling(name: str) -> bool:
+    """Whether a column of this name could be taken for part of a point's appearance."""
+    return any(_key(name) in spelling.split() for spelling in COLORS + NORMALS + RADII + OPACITIES)
 
 
 def _key(name: str) -> str:

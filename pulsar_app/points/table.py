@@ -29,6 +29,7 @@ class Table:
     up: tuple[float, float, float] | None = None
     units: str | None = None
     warnings: list[str] = field(default_factory=list)
+    attributes: list[str] = field(default_factory=list)  # columns that are only attributes, whatever their names say
 
 
 def split(names: Iterable[str], matrix: Array) -> Columns:

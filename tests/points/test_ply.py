@@ -171,3 +171,11 @@ def test_loading_takes_under_three_times_the_file_in_memory(tmp_path, first):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * path.stat().st_size
+
+
+def test_attributes_named_like_fields_stay_attributes(tmp_path):
+    attributes = {name: torch.rand(5) for name in ("radius", "Opacity", "r", "g", "b", "nx", "ny", "nz")}
+    pa.save_points(tmp_path / "a.ply", pa.PointCloud(torch.rand(5, 3), attributes=attributes))
+    cloud = pa.load_points(tmp_path / "a.ply")
+    assert (cloud.radii, cloud.opacities, cloud.colors, cloud.normals) == (None,) * 4
+    assert_close(cloud.attributes, attributes)

@@ -61,6 +61,7 @@ def write(path: Path, table: Table) -> None:
         header.append("comment pulsar_app up {} {} {}".format(*table.up))
     if table.units:
         header.append(f"comment pulsar_app units {quote(table.units)}")
+    header += [f"comment pulsar_app attribute {quote(name)}" for name in table.attributes]
     records.write_records(path, [*header, "end_header"], columns)
 
 
@@ -104,6 +105,8 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Table]:
                 table.up = (float(x), float(y), float(z))
             case ["comment", "pulsar_app", "units", units]:
                 table.units = unquote(units)
+            case ["comment", "pulsar_app", "attribute", name]:
+                table.attributes.append(unquote(name))
             case ["end_header"]:
                 break
             case ["format" | "element" | "property", *_]:
