@@ -8,6 +8,9 @@ import numpy as np
 
 from pulsar_app.points.table import Array, Table
 
+# Not all of Pillow's, which would run PostScript.
+TEXTURE_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "DDS", "TGA")
+
 
 @dataclass
 class Paint:

@@ -23,7 +23,10 @@ _METRES_PER_DEGREE = 111_320.0
 def open_points(file: Path, device: torch.device) -> Scene:
     cloud, source = load_points(file), Source(file.resolve())
     if file.suffix.lower() in _MESH_SUFFIXES and len(cloud) < _MESH_SAMPLES and cloud.radii is None:
-        with suppress(FileFormatError), warnings.catch_warnings(action="ignore"):  # it may have no faces
+        with suppress(FileFormatError), warnings.catch_warnings():  # it may have no faces
+            warnings.filterwarnings(
+                "ignore", ".*(not finite|ignored .* bytes|are degrees)"
+            )  # just said of its vertices
             cloud, source = sample_surface(file, _MESH_SAMPLES), Source(file.resolve(), _MESH_SAMPLES)
     if cloud.units == "degree":
         cloud = _in_metres(cloud)

@@ -2,6 +2,7 @@ import warnings
 
 import pytest
 import torch
+from PIL import Image
 from props import ball, camera, floor
 
 import pulsar_app as pa
@@ -115,3 +116,15 @@ def test_missing_values_of_a_material_take_the_default(device, name):
     cloud.attributes["blank"] = torch.full((len(cloud),), torch.nan, device=device)
     scenes = (pa.Scene([pa.SceneObject(cloud, material=pa.Material(**given))]) for given in ({name: "blank"}, {}))
     torch.testing.assert_close(*(scene.render(camera()).image for scene in scenes), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("texture", ["missing.png", "drawing.eps"])
+def test_a_mesh_says_when_its_texture_is_left_out(tmp_path, monkeypatch, texture):
+    monkeypatch.setattr("pulsar_app.scene.opening._MESH_SAMPLES", 50)
+    Image.new("RGB", (2, 2)).save(tmp_path / "drawing.eps")
+    (tmp_path / "a.mtl").write_text(f"newmtl m\nmap_Kd {texture}\n")
+    (tmp_path / "a.obj").write_text("mtllib a.mtl\nusemtl m\nv 0 0 0\nv 1 0 0\nv 0 1 0\nv nan 0 0\nf 1 2 3\n")
+    with pytest.warns(UserWarning) as caught:
+        pa.load_scene(tmp_path / "a.obj")
+    dropped, left_out = (str(warning.message) for warning in caught)
+    assert "dropped 1 of 4" in dropped and "texture is left out" in left_out and texture in left_out

@@ -11,7 +11,7 @@ from trimesh.exchange import gltf
 from trimesh.scene.transforms import SceneGraph
 from trimesh.visual.color import linear_to_srgb
 
-from pulsar_app.points.mesh import Mesh, Paint
+from pulsar_app.points.mesh import TEXTURE_FORMATS, Mesh, Paint
 from pulsar_app.points.table import NORMAL, RGB, XYZ, Y_UP, Array, Table, blaming_the_file, check_promise, split
 
 MOST_VERTICES = 200_000_000  # once instances are expanded
@@ -108,5 +108,7 @@ def _vertex_colors(part: _Part) -> Array | None:
 def _paint(material: Any, triangles: Array, textures: dict[int, Array]) -> Paint:
     factor, image = material.baseColorFactor, material.baseColorTexture
     if image is not None and id(image) not in textures:
+        if image.format not in TEXTURE_FORMATS:
+            raise ValueError(f"it has a texture in {image.format}, not one of {', '.join(TEXTURE_FORMATS)}")
         textures[id(image)] = np.asarray(image.convert("RGB"))
     return Paint(triangles, np.ones(3) if factor is None else linear_to_srgb(factor[:3] / 255), textures.get(id(image)))
