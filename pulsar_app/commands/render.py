@@ -1,6 +1,8 @@
 """`pulsar-render`: a picture or a turntable of a scene or point file."""
 
 import argparse
+import itertools
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +22,8 @@ MAX_FRAMES = 3600
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(argv)
-    options.output = options.output or Path(options.scene.stem + (".gif" if options.turntable else ".png"))
+    named = options.output is not None
+    options.output = options.output or _free_name(options.scene.stem, ".gif" if options.turntable else ".png")
     _check_outputs(parser, options)
     with one_line_reports(parser.prog), torch.no_grad():
         scene = load_scene(options.scene, options.device)
@@ -35,13 +38,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             _write_turntable(scene, camera, options)
         else:
             _write_pictures(scene, camera, options)
+        if not named:
+            print(f"Wrote {options.output}")
+
+
+def _free_name(stem: str, suffix: str) -> Path:
+    """NAME.png may well be a mesh's texture or a scan's photograph, so it is never replaced unasked."""
+    names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}{suffix}") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _parser() -> Parser:
     parser = Parser(prog="pulsar-render", description="Renders a scene file, a point cloud or a mesh.")
     add = parser.add_argument
     add("scene", type=Path, metavar="SCENE", help="a scene file (.json), or a point or mesh file")
-    add("-o", "--output", type=Path, help="PNG, JPEG, WebP, TIFF or linear EXR; GIF or MP4 (default: SCENE's name.png)")
+    add("-o", "--output", type=Path, help="PNG, JPEG, WebP, TIFF or linear EXR; GIF or MP4 (default: a new NAME.png)")
     add("--size", type=parse_size, metavar="WxH", help="in pixels (default: the camera's)")
     add("--camera", type=int, metavar="N", help="take the view of the scene's saved camera N, counting from 0")
     add("--transparent", action="store_true", help="leave the background out")

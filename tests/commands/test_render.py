@@ -120,3 +120,10 @@ def test_an_error_is_one_line_and_writes_nothing(scene, tmp_path, capsys, argume
     (line,) = capsys.readouterr().err.splitlines()
     assert stop.value.code != 0 and message in line
     assert set(tmp_path.iterdir()) == before
+
+
+def test_the_default_output_replaces_nothing(scene, tmp_path, capsys):
+    (tmp_path / "red.png").write_text("a texture")
+    run(scene)
+    assert (tmp_path / "red.png").read_text() == "a texture"
+    assert imageio.imread("red-2.png").shape == (33, 33, 3) and capsys.readouterr().out == "Wrote red-2.png\n"
