@@ -64,7 +64,7 @@ def _read_listing(path: Path) -> Listing | None:
 def _posed_capture(listing: Listing, downscale: float, device: torch.device) -> Capture:
     train, test = _split(listing)
     finite = np.isfinite(listing.positions).all(1)
-    placement = Placement.of(train + test, listing.positions[finite])
+    placement = Placement.of(train, listing.positions[finite])
     rescaled: list[str] = []
 
     def load(shot: Shot) -> View:
@@ -82,7 +82,7 @@ def _posed_capture(listing: Listing, downscale: float, device: torch.device) -> 
         return _shrunk(View(shot.name, placement.camera(shot, pinhole).to(device), image), downscale)
 
     with ThreadPoolExecutor(min(torch.get_num_threads(), _DECODING_THREADS)) as pool:
-        views = _with_same_channels(list(pool.map(load, train + test)))
+        views = list(pool.map(load, train + test))
     if rescaled:
         message = f"scaled the cameras of {len(rescaled)} of {len(views)} images to fit them: {min(rescaled)}"
         warnings.warn(f"{listing.source}: {message}", stacklevel=3)
@@ -93,7 +93,8 @@ def _posed_capture(listing: Listing, downscale: float, device: torch.device) -> 
         positions = torch.tensor(listing.positions[finite] - placement.origin, dtype=torch.float32, device=device)
         colors = torch.full_like(positions, 0.5) if listing.colors is None else torch.tensor(listing.colors[finite])
         points = PointCloud(positions, colors=colors.to(positions), origin=origin)
-    return Capture(views[: len(train)], views[len(train) :], points, placement.up, origin=origin)
+    fitted, held_out = map(_with_same_channels, (views[: len(train)], views[len(train) :]))
+    return Capture(fitted, held_out, points, placement.up, origin=origin)
 
 
 def _split(listing: Listing) -> tuple[list[Shot], list[Shot]]:
@@ -111,9 +112,10 @@ def _split(listing: Listing) -> tuple[list[Shot], list[Shot]]:
     # Some exporters write every view into each split. Those would measure the fit on what it was shown.
     fitted = {shot.path for shot in train}
     test = [shot for shot in test if shot.path not in fitted]
-    if test or len(train) == 1:
+    if test or len(fitted) == 1:
         return train, test
-    return [shot for index, shot in enumerate(train) if index % _HOLD_OUT_EVERY], train[::_HOLD_OUT_EVERY]
+    held_out = list(dict.fromkeys(shot.path for shot in train))[::_HOLD_OUT_EVERY]  # a photograph may be listed twice
+    return [shot for shot in train if shot.path not in held_out], [shot for shot in train if shot.path in held_out]
 
 
 def _check_same_shape(lens: Lens, width: int, height: int, orientation: int) -> None:

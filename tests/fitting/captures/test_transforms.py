@@ -177,3 +177,21 @@ def test_bad_documents_are_named(tmp_path, text, cause):
 def test_no_listed_image_exists(write_transforms):
     with pytest.raises(pa.FileFormatError, match=r"found none of the images to fit \(a.png\)"):
         load_capture(write_transforms(["a.png"], photos=False))
+
+
+def test_held_out_views_leave_the_training_views_as_they_are(tmp_path, write_transforms, write_photo):
+    write_transforms(["a.png", "b.png"], "transforms_train.json")
+    write_transforms(["t.png"], "transforms_test.json")
+    before = load_capture(tmp_path)
+    write_photo(tmp_path / "t.png", np.zeros((12, 16, 4), np.uint8))
+    rolled_and_far = [[0, -1, 0, 900], [1, 0, 0, 0], [0, 0, 1, 4], [0, 0, 0, 1]]
+    write_transforms([{"file_path": "t.png", "transform_matrix": rolled_and_far}], "transforms_test.json")
+    after = load_capture(tmp_path)
+    assert after.up == before.up and after.test[0].image.shape[-1] == 4
+    for ours, theirs in zip(after.train, before.train, strict=True):
+        assert ours.image.equal(theirs.image) and ours.camera.near == theirs.camera.near
+
+
+def test_a_photograph_that_is_listed_twice_is_not_both_fitted_and_held_out(write_transforms):
+    capture = load_capture(write_transforms(["a.png", "b.png", "./a.png"]))
+    assert names(capture.train) == ["b.png"] and set(names(capture.test)) == {"a.png"}
