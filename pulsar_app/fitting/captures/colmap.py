@@ -81,9 +81,11 @@ def read_colmap(model: Path) -> Listing:
 
 def _photo_finder(model: Path, names: list[str]) -> PhotoFinder:
     """A model does not say where its photographs are: take the nearest usual folder that holds any."""
+    # Gaussian Splatting's layout has the undistorted copies in images/, which belong to its other model.
+    usual = ("input", "images") if "distorted" in model.absolute().parts[-3:] else ("images", "input")
     for project in [model, *model.absolute().parents[:3]]:
         reduced = sorted(project.glob("images_[0-9]"))
-        for folder in (project / "images", project / "input", project, *reduced):
+        for folder in (*(project / name for name in usual), project, *reduced):
             finder = PhotoFinder(folder)
             if folder.is_dir() and any(map(finder.find, names)):
                 return finder

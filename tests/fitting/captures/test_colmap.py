@@ -192,3 +192,11 @@ def test_missing_parts_are_named(tmp_path, write_model):
     (tmp_path / "sparse/0/images.txt").unlink()
     with pytest.raises(pa.FileFormatError, match=r"has no images\.txt"):
         load_capture(tmp_path)
+
+
+def test_a_distorted_model_takes_the_photographs_and_not_their_undistorted_copies(tmp_path, write_model, write_photo):
+    scene = write_model(folder="distorted/sparse/0", images="input")
+    before = load_capture(tmp_path).train[0].image
+    for image in scene.images.values():
+        write_photo(tmp_path / "images" / image.name, size=(image.camera.width, image.camera.height))
+    assert load_capture(tmp_path).train[0].image.equal(before)
