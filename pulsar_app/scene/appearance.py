@@ -137,11 +137,11 @@ def _measured(values: Tensor, direction: Vector | None = None, origin: Tensor | 
 
 
 def _mapped_ends(by: ColorBy, *measure: Any) -> tuple[float, float]:
-    return by.ends(_measured(*measure))
+    return by._ends(_measured(*measure))
 
 
 def _mapped_colors(by: ColorBy, *measure: Any) -> Tensor:
-    return by.colors(_measured(*measure))
+    return by._colors(_measured(*measure))
 
 
 def _harmonic_colors(item: SceneObject, harmonics: Tensor, part: Geometry, camera: Camera) -> Tensor:

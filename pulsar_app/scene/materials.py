@@ -60,7 +60,7 @@ class ColorBy:
         check_colormap("colormap", self.colormap)
         _check_range("range", self.range)
 
-    def ends(self, values: Tensor) -> tuple[float, float]:
+    def _ends(self, values: Tensor) -> tuple[float, float]:
         if self.range is not None:
             return self.range
         sample = sampled(values).double()
@@ -70,11 +70,11 @@ class ColorBy:
         least, low, high, most = sample.quantile(sample.new_tensor([0, 0.02, 0.98, 1])).tolist()
         return (low, high) if low < high else (least, most)
 
-    def colors(self, values: Tensor) -> Tensor:
+    def _colors(self, values: Tensor) -> Tensor:
         """sRGB `[N, 3]` for values `[N]`."""
         from matplotlib import colormaps
 
-        low, high = self.ends(values)
+        low, high = self._ends(values)
         table = torch.from_numpy(colormaps[self.colormap].resampled(256)(range(256))[:, :3]).float()
         shares = ((values.double() - low) / ((high - low) or 1)).nan_to_num_()
         return table.to(values.device).index_select(0, (256 * shares).clamp_(0, 255).int())

@@ -87,7 +87,6 @@ class Capture:
         test: views held out, to measure the fit by.
         points: sparse points to start from, with colours.
         up: the direction of the sky.
-        posed: False if the camera is made up, as for a lone photograph.
         origin: float64 `[3]`, where zero of the cameras and points lies in the capture's own coordinates.
             It is zero unless float32 would lose detail, as in a geo-referenced model.
     """
@@ -96,7 +95,6 @@ class Capture:
     test: list[View] = field(default_factory=list)
     points: PointCloud | None = None
     up: tuple[float, float, float] = (0.0, 1.0, 0.0)
-    posed: bool = True
     origin: Tensor = field(default_factory=lambda: torch.zeros(3, dtype=torch.float64))
 
     def __post_init__(self) -> None:

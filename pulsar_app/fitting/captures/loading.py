@@ -40,7 +40,7 @@ def load_capture(path: str | os.PathLike[str], *, downscale: float = 1, device: 
     if listing := _read_listing(path):
         return _posed_capture(listing, downscale, device)
     view = _unposed_view(_only_photo(path) if path.is_dir() else path, device)
-    return Capture(_with_same_channels([_shrunk(view, downscale)]), posed=False)
+    return Capture(_with_same_channels([_shrunk(view, downscale)]))
 
 
 def _read_listing(path: Path) -> Listing | None:

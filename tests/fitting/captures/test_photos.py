@@ -67,7 +67,7 @@ def test_a_lone_photograph_stands_upright(tmp_path, write_photo, orientation, su
     capture = load_capture(path, device=device)
     (view,) = capture.train
     assert np.array_equal(view.image.cpu(), ImageOps.exif_transpose(Image.open(path)))
-    assert (capture.posed, capture.test, capture.up) == (False, [], (0, 1, 0))
+    assert (capture.test, capture.up) == ([], (0, 1, 0))
     u, v, z = view.camera.project(torch.tensor([0, 0.1, 0]))
     assert u == view.camera.width / 2 and v < view.camera.height / 2 and view.camera.near < z < view.camera.far
 
@@ -120,7 +120,7 @@ def test_folders_without_poses(tmp_path, write_photo):
         load_capture(folder)
     write_photo(folder / "a.JPG")
     (folder / "._a.JPG").write_bytes(b"what macOS leaves in archives")
-    assert not load_capture(folder).posed
+    assert [view.name for view in load_capture(folder).train] == ["a.JPG"]
     write_photo(folder / "b.JPG")
     with pytest.raises(pa.FileFormatError, match=r"2 photographs.*feature_extractor.*matcher.*mapper") as caught:
         load_capture(folder)

@@ -25,7 +25,7 @@ def test_the_camera_has_y_up_and_looks_along_minus_z(tmp_path, write_transforms,
     assert view.image.device.type == view.camera.intrinsics.device.type == device.type
     assert_close(view.camera.project(torch.tensor([1.0, 0.5, 0])), torch.tensor([8 + 4.0, 6 - 2, 4]))
     assert view.camera.near < 4 < view.camera.far
-    assert (capture.test, capture.points, capture.up, capture.posed) == ([], None, (0, 1, 0), True)
+    assert (capture.test, capture.points, capture.up) == ([], None, (0, 1, 0))
 
 
 def test_a_frames_own_intrinsics_win(tmp_path, write_transforms, write_photo):
