@@ -74,7 +74,7 @@ def save_points(path: str | os.PathLike[str], cloud: PointCloud) -> None:
 
     A cloud with `harmonics` is written in the layout of 3D Gaussian Splatting.
     """
-    file = _as_path(path)
+    file = as_path(path)
     if not isinstance(cloud, PointCloud):
         raise TypeError(f"cloud must be a PointCloud, got {type(cloud).__name__}")
     if file.suffix.lower() != ".ply":
@@ -90,7 +90,7 @@ def format_of(file: Path) -> ModuleType:
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Checks that there is something to read, and turns a reader's ValueError into an error that names the file."""
-    file = _as_path(path)
+    file = as_path(path)
     with file.open("rb") as stream:
         start = stream.read(4096)
     try:
@@ -115,7 +115,7 @@ def _check_label(suffix: str, start: bytes) -> None:
             raise ValueError(f"its contents are {actual[1:].upper()}, not {suffix[1:].upper()}; rename it to {actual}")
 
 
-def _as_path(path: str | os.PathLike[str]) -> Path:
+def as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a string or a path, got {type(path).__name__}")
     return Path(path)

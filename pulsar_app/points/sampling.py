@@ -23,16 +23,15 @@ _SAMPLES_PER_BLOCK = 1 << 18
 _VERTEX = "\0vertex"  # a column that no file has, which follows each vertex through decoding
 
 
-def sample_surface(path: str | os.PathLike[str], count: int, seed: int = 0) -> PointCloud:
+def sample_surface(path: str | os.PathLike[str], count: int) -> PointCloud:
     """`count` points spread evenly over a mesh file, with normals, and with colours if it has any or has materials."""
     check_integer("count", count, 1, MOST_SAMPLES)
-    check_integer("seed", seed, 0, 2**63 - 1)
     with reading(path) as file:
         module = format_of(file)
         mesh = module.read_mesh(file) if hasattr(module, "read_mesh") else None
         if mesh is None or len(mesh.triangles) == 0:
             raise ValueError("it has no faces, so it has no surface to sample")
-        cloud = _Surface(mesh).sample(count, np.random.default_rng(seed))
+        cloud = _Surface(mesh).sample(count, np.random.default_rng(0))
     report(path, mesh.vertices)
     return cloud
 

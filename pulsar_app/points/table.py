@@ -15,6 +15,7 @@ XYZ = ("x", "y", "z")
 RGB = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
 Y_UP = (0.0, 1.0, 0.0)
+Y_DOWN = (0.0, -1.0, 0.0)
 Z_UP = (0.0, 0.0, 1.0)
 
 _ROWS_PER_BLOCK = 4096  # few enough that interleaved records stay in cache from one column to the next

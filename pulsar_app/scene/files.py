@@ -1,10 +1,10 @@
 """Loading and saving scenes. The modules that do it import pydantic, so they load on first use."""
 
 import os
-from pathlib import Path
 
 import torch
 
+from pulsar_app.points.files import as_path
 from pulsar_app.scene.model import Scene
 from pulsar_app.scene.opening import open_points
 
@@ -15,7 +15,7 @@ def load_scene(path: str | os.PathLike[str], device: torch.device | str = "cpu")
     Raises:
         FileFormatError: the file, or one that it names, cannot be read. The message gives the key's path.
     """
-    file = _as_path(path)
+    file = as_path(path)
     if file.suffix.lower() != ".json":
         return open_points(file, torch.device(device))
     from pulsar_app.scene.reading import read_scene
@@ -28,7 +28,7 @@ def save_scene(path: str | os.PathLike[str], scene: Scene) -> None:
 
     Clouds and panoramas that are as they were loaded are referred to. Others are written beside the file.
     """
-    file = _as_path(path)
+    file = as_path(path)
     if not isinstance(scene, Scene):
         raise TypeError(f"scene must be a Scene, got {type(scene).__name__}")
     if file.suffix.lower() != ".json":
@@ -36,9 +36,3 @@ def save_scene(path: str | os.PathLike[str], scene: Scene) -> None:
     from pulsar_app.scene.writing import write_scene
 
     write_scene(file, scene)
-
-
-def _as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a string or a path, got {type(path).__name__}")
-    return Path(path)

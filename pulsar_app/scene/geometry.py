@@ -14,6 +14,8 @@ from pulsar_app.scene.neighbours import sampled, spread_indices
 from pulsar_app.scene.objects import FEW_POINTS, SceneObject
 from pulsar_app.shading.fields import Scalar, Vector, on_device
 
+FAR_AWAY = 1e4  # where float32 is coarser than a thousandth
+
 
 @dataclass(frozen=True)
 class Geometry:

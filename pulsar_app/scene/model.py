@@ -14,11 +14,12 @@ from pulsar_app.model.blends import AlphaBlend, Blend, NearestBlend, SoftmaxBlen
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.points import PointCloud
+from pulsar_app.points.table import Y_UP, Z_UP
 from pulsar_app.scene import views
 from pulsar_app.scene.appearance import thickness
 from pulsar_app.scene.cache import Cache
 from pulsar_app.scene.drawing import OUTPUTS, Draft, draw
-from pulsar_app.scene.geometry import Geometry, place, placed_origin, rotation_matrix
+from pulsar_app.scene.geometry import FAR_AWAY, Geometry, place, placed_origin, rotation_matrix
 from pulsar_app.scene.lighting import default_lights
 from pulsar_app.scene.objects import SceneObject
 from pulsar_app.shading.color import TONE_MAPS
@@ -28,7 +29,6 @@ from pulsar_app.shading.lights import Light
 MAX_ANTIALIAS = 4
 _MOST_SAMPLES = 2**26  # of a supersampled picture, to bound its memory
 _SOFTMAX_LIMIT = 2_000_000  # with more spheres than a picture has pixels, there is nothing to smooth
-_FAR_AWAY = 1e4  # where float32 is coarser than a thousandth
 _SOFTMAX_DEPTH = 0.4  # in radii
 
 Parts = list[tuple[SceneObject, Geometry]]
@@ -223,7 +223,7 @@ class Scene(Checked):
 def _guess_origin(scene: Scene) -> Tensor:
     for item in scene.objects:
         origin = placed_origin(item.cloud.origin, item.scale, item.rotation, item.translation).detach()
-        if item.cloud.origin.any() or origin.abs().max() > _FAR_AWAY:
+        if item.cloud.origin.any() or origin.abs().max() > FAR_AWAY:
             return origin
     return torch.zeros(3, dtype=torch.float64)
 
@@ -234,10 +234,10 @@ def _guess_up(scene: Scene) -> Vector:
     if hint := next((cloud.up for cloud in clouds if cloud.up), None):
         return hint
     if any(cloud.origin.any() for cloud in clouds):
-        return views.Z_UP
+        return Z_UP
     if len(scene.objects) == len(clouds) == 1 and not scene.objects[0]._is_inline():
         return views.guess_up(clouds[0].positions, clouds[0].normals)
-    return views.Y_UP
+    return Y_UP
 
 
 def _guess_eye_dome(scene: Scene) -> float:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pulsar_app.model import poses
 from pulsar_app.model.camera import Camera
+from pulsar_app.points.table import Y_DOWN, Y_UP, Z_UP
 from pulsar_app.scene.geometry import Geometry, turn_about
 from pulsar_app.scene.neighbours import sampled
 from pulsar_app.scene.objects import FEW_POINTS
@@ -17,7 +18,6 @@ from pulsar_app.shading.vectors import level_axes, unit
 
 DEFAULT_SIZE = (1024, 768)
 DEFAULT_FOV = 30.0
-Y_UP, Z_UP, Y_DOWN = (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, -1.0, 0.0)
 
 _FILL = 0.88  # of the picture's width or height
 _FLAT = 0.35

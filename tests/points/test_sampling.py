@@ -32,11 +32,9 @@ def test_a_ball_is_smooth_and_has_smaller_holes_than_random_points_leave(tmp_pat
     assert (cloud.normals - torch.nn.functional.normalize(cloud.positions)).norm(dim=1).max() < 0.03
 
 
-def test_the_seed_decides_the_points(write):
+def test_the_points_are_the_same_every_time(write):
     path = write("a.obj", SQUARE + "f 1 2 3 4\n")
-    first, again, other = (sample_surface(path, 9, seed).positions for seed in (1, 1, 2))
-    assert torch.equal(first, again)
-    assert not torch.equal(first, other)
+    assert torch.equal(sample_surface(path, 9).positions, sample_surface(path, 9).positions)
 
 
 def test_vertex_colours_are_blended_and_lost_vertices_take_their_faces(write):

@@ -8,7 +8,7 @@ import lzf
 import numpy as np
 
 from pulsar_app.points.formats import records
-from pulsar_app.points.table import RGB, XYZ, Array, Columns, Table, check_promise, some_rows
+from pulsar_app.points.table import RGB, XYZ, Y_DOWN, Array, Columns, Table, check_promise, some_rows
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = ("F4", "F8", "I1", "I2", "I4", "I8", "U1", "U2", "U4", "U8")
@@ -37,7 +37,7 @@ def read(path: Path) -> Table:
         if name in columns and columns[name].ndim == 1:
             packed = _packed_bits(columns.pop(name))
             columns |= {color: (packed >> shift).astype(np.uint8) for color, shift in zip(RGB, (16, 8, 0), strict=True)}
-    return Table(columns, up=(0, -1, 0) if _is_camera_frame(columns, organised=height > 1) else None)
+    return Table(columns, up=Y_DOWN if _is_camera_frame(columns, organised=height > 1) else None)
 
 
 def _read_header(file: BinaryIO) -> dict[str, list[str]]:
