@@ -24,9 +24,7 @@ def open_points(file: Path, device: torch.device) -> Scene:
     cloud, source = load_points(file), Source(file.resolve())
     if file.suffix.lower() in _MESH_SUFFIXES and len(cloud) < _MESH_SAMPLES and cloud.radii is None:
         with suppress(FileFormatError), warnings.catch_warnings():  # it may have no faces
-            warnings.filterwarnings(
-                "ignore", ".*(not finite|ignored .* bytes|are degrees)"
-            )  # just said of its vertices
+            warnings.filterwarnings("ignore", ".*(not finite|ignored .* bytes|are degrees)")  # said once already
             cloud, source = sample_surface(file, _MESH_SAMPLES), Source(file.resolve(), _MESH_SAMPLES)
     if cloud.units == "degree":
         cloud = _in_metres(cloud)

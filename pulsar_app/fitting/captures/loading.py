@@ -17,7 +17,7 @@ from pulsar_app.fitting.captures.capture import Capture, View
 from pulsar_app.fitting.captures.lenses import Lens, undistort
 from pulsar_app.fitting.captures.listing import Listing, Shot
 from pulsar_app.fitting.captures.photos import PHOTO_SUFFIXES, read_photo, upright
-from pulsar_app.fitting.captures.placement import Placement
+from pulsar_app.fitting.captures.placement import Placement, find_up
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.points.cloud import PointCloud
 
@@ -94,7 +94,7 @@ def _posed_capture(listing: Listing, downscale: float, device: torch.device) -> 
         colors = torch.full_like(positions, 0.5) if listing.colors is None else torch.tensor(listing.colors[finite])
         points = PointCloud(positions, colors=colors.to(positions), origin=origin)
     fitted, held_out = map(_with_same_channels, (views[: len(train)], views[len(train) :]))
-    return Capture(fitted, held_out, points, placement.up, origin=origin)
+    return Capture(fitted, held_out, points, find_up(train + test), origin=origin)
 
 
 def _split(listing: Listing) -> tuple[list[Shot], list[Shot]]:

@@ -20,7 +20,6 @@ class Placement:
     origin: Array
     near: float
     far: float
-    up: tuple[float, float, float]
 
     @classmethod
     def of(cls, shots: list[Shot], positions: Array) -> "Placement":
@@ -34,7 +33,7 @@ class Placement:
             distance = float(np.median([np.linalg.norm(eyes - point, axis=1).min() for point in sample]))
         distance = distance or float(np.linalg.norm(centre)) or 1.0
         origin = centre.round() if np.linalg.norm(centre) > _FAR_FROM_ZERO * max(distance, 1) else np.zeros(3)
-        return cls(origin, distance / 100, max(distance, spread) * 100, _up(np.array([s.rotation for s in shots])))
+        return cls(origin, distance / 100, max(distance, spread) * 100)
 
     def camera(self, shot: Shot, pinhole: Lens) -> Camera:
         pose = poses.rigid(torch.tensor(shot.rotation), torch.tensor(shot.rotation @ (self.origin - shot.eye)))
@@ -42,8 +41,9 @@ class Placement:
         return Camera(pose.float(), intrinsics, pinhole.width, pinhole.height, near=self.near, far=self.far)
 
 
-def _up(rotations: Array) -> tuple[float, float, float]:
+def find_up(shots: list[Shot]) -> tuple[float, float, float]:
     """People tilt a camera but keep it level: the cameras' mean up, less what lies along their x axes."""
+    rotations = np.array([shot.rotation for shot in shots])
     rights, mean_up = rotations[:, 0], -rotations[:, 1].mean(0)
     up = np.linalg.solve(rights.T @ rights / len(rights) + 0.01 * np.eye(3), mean_up)
     if np.linalg.norm(up) < 1e-6:

@@ -54,9 +54,9 @@ def test_transparency_of_greys_and_palettes(tmp_path):
 
 def test_views_share_their_channels_but_not_their_size(tmp_path, write_photo, write_transforms):
     write_photo(tmp_path / "a.png", np.dstack([LEVELS] * 4))
-    capture = load_capture(write_transforms(["a.png", "b.png"]))
-    assert (capture.test[0].image.shape, capture.train[0].image.shape) == ((4, 6, 4), (12, 16, 4))
-    assert (capture.train[0].image[..., 3] == 255).all()
+    capture = load_capture(write_transforms(["held out.png", "a.png", "b.png"]))
+    assert (capture.train[0].image.shape, capture.train[1].image.shape) == ((4, 6, 4), (12, 16, 4))
+    assert (capture.train[1].image[..., 3] == 255).all()
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
