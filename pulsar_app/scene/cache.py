@@ -67,11 +67,8 @@ def _stamp(value: Any, tensors: list[Tensor]) -> Any:
         return value
     if isinstance(value, Tensor):
         tensors.append(value)
-        return (
-            id(value),
-            0 if value.is_inference() else value._version,
-            value.requires_grad and _optimizer_steps().count,
-        )
+        steps = _optimizer_steps().count if value.requires_grad else 0
+        return id(value), 0 if value.is_inference() else value._version, steps
     if isinstance(value, list | tuple):
         return [_stamp(item, tensors) for item in value]
     if isinstance(value, np.ndarray):

@@ -25,7 +25,6 @@ _GROUND_DARKNESS = 0.85
 _SPREAD_PER_SOFTNESS = 14.0  # radians
 
 
-@torch.autocast("cpu", enabled=False)
 def default_lights(side: Tensor, up: Vector) -> list[Light]:
     """A key light over the left shoulder of a camera on that side, and a studio to fill in and to reflect."""
     axes = level_axes(up)

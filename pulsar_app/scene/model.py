@@ -184,17 +184,22 @@ class Scene(Checked):
         self, aspect: float, fov_y: float = views.DEFAULT_FOV, projection: str = "perspective"
     ) -> tuple[Tensor, Tensor]:
         """The automatic eye and target."""
-        return views.fitted_view(self._bounds(), self._best_side(), self.up, aspect, fov_y, projection)
+        with torch.autocast("cpu", enabled=False):
+            return views.fitted_view(self._bounds(), self._best_side(), self.up, aspect, fov_y, projection)
 
     def _best_side(self) -> Tensor:
         (item, _), *others = self._parts()
         plain = not others and rotation_matrix(item.rotation) is None
-        return self._cache.constant(views.best_side, self._bounds(), self.up, item.cloud.normals if plain else None)
+        with torch.autocast("cpu", enabled=False):
+            return self._cache.constant(views.best_side, self._bounds(), self.up, item.cloud.normals if plain else None)
 
     def _default_lights(self) -> list[Light]:
         if self.camera is None or self.camera.batch_shape:
-            return default_lights(self._best_side(), self.up)
-        return default_lights(-self.camera.world_to_camera[2, :3].detach().float().cpu(), self.up)
+            side = self._best_side()
+        else:
+            side = -self.camera.world_to_camera[2, :3].detach().float().cpu()
+        with torch.autocast("cpu", enabled=False):
+            return default_lights(side, self.up)
 
     def _blend_for(self, camera: Camera, parts: Parts | None = None) -> Blend:
         """`blend`, with None decided. Softmax mixes spheres over a depth of less than their radius."""

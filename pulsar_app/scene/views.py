@@ -74,7 +74,6 @@ def guess_up(points: Tensor, normals: Tensor | None) -> tuple[float, float, floa
     return Z_UP if size[2] < _FLAT * size[:2].min() or (rests[2] and straddles[:2].all()) else Y_UP
 
 
-@torch.autocast("cpu", enabled=False)
 def best_side(bounds: Bounds, up: Vector, normals: Tensor | None) -> Tensor:
     """The unit direction from the scene to a camera that shows it well."""
     axes = level_axes(up)
@@ -91,7 +90,6 @@ def best_side(bounds: Bounds, up: Vector, normals: Tensor | None) -> Tensor:
     return torch.tensor([level * math.sin(bearing), math.sin(elevation), level * math.cos(bearing)]) @ axes
 
 
-@torch.autocast("cpu", enabled=False)
 def fitted_view(
     bounds: Bounds, side: Tensor, up: Vector, aspect: float, fov_y: float, projection: str
 ) -> tuple[Tensor, Tensor]:
