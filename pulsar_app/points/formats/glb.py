@@ -108,7 +108,7 @@ def _vertex_colors(part: _Part) -> Array | None:
 def _paint(material: Any, triangles: Array, textures: dict[int, Array]) -> Paint:
     factor, image = material.baseColorFactor, material.baseColorTexture
     if image is not None and id(image) not in textures:
-        if image.format not in TEXTURE_FORMATS:
+        if image.format not in (*TEXTURE_FORMATS, None):  # None for one that trimesh computed
             raise ValueError(f"it has a texture in {image.format}, not one of {', '.join(TEXTURE_FORMATS)}")
         textures[id(image)] = np.asarray(image.convert("RGB"))
     return Paint(triangles, np.ones(3) if factor is None else linear_to_srgb(factor[:3] / 255), textures.get(id(image)))
