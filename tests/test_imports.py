@@ -13,6 +13,7 @@ import pulsar_app as pa
 PACKAGE = Path(pa.__file__).parent
 LAYERS = [
     {"atomic", "checks", "errors"},
+    {"images"},
     {"model", "native"},
     {"reference"},
     {"rendering", "imaging"},

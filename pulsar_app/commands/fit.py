@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -92,7 +93,11 @@ def _joined_team(device: torch.device) -> Iterator[tuple[torch.device, bool]]:
 
 def _default_output(capture: Path | None, latest: bool) -> Path:
     """The first of fits/NAME, fits/NAME-2, ... that holds no fit, or with `latest` the one before it."""
-    name = "bunny" if capture is None else capture.resolve().stem
+    # Every capture has a transforms.json or a sparse/0, so those take the name of the folder around them.
+    places = () if capture is None else (capture.resolve(), *capture.resolve().parents)
+    name = next(
+        (place.stem for place in places if not re.fullmatch(r"transforms.*|sparse|colmap|\d|", place.name)), "bunny"
+    )
     folders = (Path("fits", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
     previous = None
     while outputs.earlier_files(folder := next(folders)):

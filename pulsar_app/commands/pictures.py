@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pulsar_app.atomic import atomic_path
+from pulsar_app.images import to_bytes, write_image
 from pulsar_app.model.frame import Frame
 from pulsar_app.shading.panoramas import write_exr
 
@@ -71,20 +72,15 @@ def write_film(path: Path, images: Iterable[Tensor], rate: float) -> None:
 
 
 def as_bytes(image: Tensor) -> npt.NDArray[np.uint8]:
-    return (image.clamp(0, 1) * 255).round().byte().numpy(force=True)
+    return to_bytes(image).cpu().numpy()
 
 
 def _write(path: Path, pixels: npt.NDArray[Any]) -> None:
-    import imageio.v3 as imageio
-
     suffix = path.suffix.lower()
+    if suffix not in (".exr", ".npy"):
+        return write_image(path, pixels, **_QUALITY.get(suffix, {}))
     with atomic_path(path) as scratch:
         if suffix == ".exr":
-            write_exr(scratch, pixels)
-        elif suffix == ".npy":
-            with scratch.open("wb") as stream:
-                np.save(stream, pixels)
-        else:
-            scratch.write_bytes(
-                imageio.imwrite("<bytes>", pixels, extension=suffix, plugin="pillow", **_QUALITY.get(suffix, {}))
-            )
+            return write_exr(scratch, pixels)
+        with scratch.open("wb") as stream:
+            np.save(stream, pixels)

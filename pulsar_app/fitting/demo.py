@@ -7,14 +7,14 @@ import torch
 
 from pulsar_app.checks import check_number
 from pulsar_app.fitting.captures import Capture, View
+from pulsar_app.fitting.captures.loading import HOLD_OUT_EVERY
 from pulsar_app.model.camera import Camera
 from pulsar_app.points import load_points
 from pulsar_app.scene import Material, Scene, SceneObject
+from pulsar_app.shading.vectors import GOLDEN_ANGLE
 
 _SIDE = 256
 _VIEWS = 56
-_HOLD_OUT_EVERY = 8
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 def bunny_capture(downscale: float, device: torch.device) -> Capture:
@@ -29,13 +29,13 @@ def bunny_capture(downscale: float, device: torch.device) -> Capture:
     test: list[View] = []
     side = round(_SIDE / downscale)
     for number in range(_VIEWS):
-        turn, rise = _GOLDEN_ANGLE * number, math.asin(-0.3 + 1.25 * (number + 0.5) / _VIEWS)
+        turn, rise = GOLDEN_ANGLE * number, math.asin(-0.3 + 1.25 * (number + 0.5) / _VIEWS)
         eye = [2.2 * x for x in (math.cos(rise) * math.sin(turn), math.sin(rise), math.cos(rise) * math.cos(turn))]
         camera = Camera.look_at(eye, (0, 0, 0), width=side, height=side, near=0.05, far=20, fov_y=36)
         frame = scene.render(camera)
         alpha = frame.alpha[..., None]
         image = torch.cat([frame.image / alpha.clamp(min=1e-3), alpha], -1).clamp(0, 1)
-        (test if number % _HOLD_OUT_EVERY == 0 else train).append(View(f"bunny-{number}", camera, image))
+        (test if number % HOLD_OUT_EVERY == 0 else train).append(View(f"bunny-{number}", camera, image))
     return Capture(train, test)
 
 

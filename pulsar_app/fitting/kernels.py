@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pulsar_app.model.rates import Rates
 from pulsar_app.native import core, placement
-from pulsar_app.reference.fitting import Rates
 
 SSIM_WINDOW = 11
 

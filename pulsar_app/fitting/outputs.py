@@ -11,8 +11,8 @@ import numpy.typing as npt
 import torch
 
 from pulsar_app.atomic import atomic_path
-from pulsar_app.fitting.captures.resampling import to_bytes
 from pulsar_app.fitting.evaluation import Comparison
+from pulsar_app.images import to_bytes, write_image
 from pulsar_app.scene import Scene, save_scene
 
 CHECKPOINT, SCENE, METRICS, PLOT, ANIMATION = "checkpoint.npz", "scene.json", "metrics.json", "loss.png", "progress.gif"
@@ -44,7 +44,7 @@ def write_comparison(folder: Path, camera: int, name: str, comparison: Compariso
     error = (comparison.image - comparison.target).abs() * _ERROR_GAIN
     picture = to_bytes(torch.cat([comparison.target, comparison.image, error], 1)).cpu().numpy()
     stem = re.sub(r"[^\w.-]", "_", PurePosixPath(name).stem)[:40]
-    _write_image(folder / _PICTURES / f"camera-{camera:03}-{stem}.png", picture, compress_level=1)
+    write_image(folder / _PICTURES / f"camera-{camera:03}-{stem}.png", picture, compress_level=1)
 
 
 def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
@@ -71,14 +71,7 @@ def write_plot(folder: Path, history: Sequence[tuple[float, ...]]) -> None:
 
 def write_animation(folder: Path, frames: Sequence[npt.NDArray[np.uint8]]) -> None:
     milliseconds = [120] * (len(frames) - 1) + [2000]
-    _write_image(folder / ANIMATION, np.stack(frames), duration=milliseconds if len(frames) > 1 else 0, loop=0)
-
-
-def _write_image(path: Path, pixels: npt.NDArray[np.uint8], **options: Any) -> None:
-    import imageio.v3 as iio
-
-    with atomic_path(path) as scratch:
-        iio.imwrite(scratch, pixels, **options)
+    write_image(folder / ANIMATION, np.stack(frames), duration=milliseconds if len(frames) > 1 else 0, loop=0)
 
 
 def _pictures(folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import torch
 
 from pulsar_app.checks import check_choice, check_integer, check_number
 from pulsar_app.fitting.captures import Capture
-from pulsar_app.reference.fitting import Rates
+from pulsar_app.model.rates import Rates
 
 MAX_STEPS = 10**8
 MAX_SPHERES = 10**8

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from pulsar_app.points.cloud import PointCloud
+from pulsar_app.points.morton import morton_codes
+from pulsar_app.points.splats import DC_BASIS
 
 POSITION, LOG_RADIUS, LOGIT, HARMONICS = slice(0, 3), 3, 4, slice(5, None)
-
-_FIRST_HARMONIC = 0.5 / math.sqrt(math.pi)
 
 
 def row_count(degree: int) -> int:
@@ -23,7 +23,7 @@ def new_state(positions: Tensor, radii: Tensor, opacity: float, colors: Tensor, 
     values[POSITION] = positions.T
     values[LOG_RADIUS] = radii.log()
     values[LOGIT] = math.log(opacity / (1 - opacity))
-    values[HARMONICS][:3] = (colors.T - 0.5) / _FIRST_HARMONIC
+    values[HARMONICS][:3] = (colors.T - 0.5) / DC_BASIS
     return state
 
 
@@ -33,7 +33,7 @@ def to_cloud(values: Tensor, origin: Tensor) -> PointCloud:
     harmonics = columns[:, HARMONICS].unflatten(1, (-1, 3)).contiguous()
     return PointCloud(
         columns[:, POSITION].contiguous(),
-        (0.5 + _FIRST_HARMONIC * harmonics[:, 0]).clamp(0, 1),
+        (0.5 + DC_BASIS * harmonics[:, 0]).clamp(0, 1),
         origin=origin,
         radii=columns[:, LOG_RADIUS].exp(),
         opacities=columns[:, LOGIT].sigmoid(),
@@ -45,6 +45,4 @@ def in_morton_order(state: Tensor) -> Tensor:
     """Puts neighbours in space next to each other in memory, so that a view reads and writes whole cache lines."""
     # Ranks serve as coordinates, since a few far spheres would squeeze all others into one cell.
     cells = state[0, POSITION].argsort(dim=1, stable=True).argsort(1) * 1024 // state.shape[2]
-    for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
-        cells = (cells | cells << shift) & mask
-    return state.index_select(2, (cells[0] | cells[1] << 1 | cells[2] << 2).argsort(stable=True))
+    return state.index_select(2, morton_codes(cells.T).argsort(stable=True))

@@ -1,1 +1,1 @@
-"""What a render takes and returns. Plain torch, shared by the native renderer and the reference."""
+"""What the kernels take and return. Plain torch, shared by the native code and the reference."""

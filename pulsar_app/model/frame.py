@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pulsar_app.images import encode_image, to_bytes
+
 _MOST_VIEWS_SHOWN = 16
 
 
@@ -42,8 +44,6 @@ class Frame:
 
     def _repr_png_(self) -> bytes | None:
         """A notebook's picture: the first three channels, or the first as grey. A batch shows its first views."""
-        import imageio.v3 as imageio
-
         if self.image.numel() == 0:
             return None
         channels = 3 if self.image.shape[-1] >= 3 else 1
@@ -51,5 +51,4 @@ class Frame:
         columns = math.ceil(math.sqrt(len(views)))
         views = torch.cat([views, views.new_zeros(-len(views) % columns, *views.shape[1:])])
         sheet = views.unflatten(0, (-1, columns)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
-        pixels = (sheet.nan_to_num().clamp(0, 1) * 255).round().byte().expand(-1, -1, 3)
-        return imageio.imwrite("<bytes>", pixels.cpu().numpy(), extension=".png")
+        return encode_image(to_bytes(sheet).expand(-1, -1, 3).cpu().numpy(), ".png")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pulsar_app.images import to_bytes
 from pulsar_app.points import names, splats
 from pulsar_app.points.cloud import PointCloud
 from pulsar_app.points.table import NORMAL, RGB, XYZ, Array, Columns, Table, split
@@ -30,7 +31,7 @@ def encode(cloud: PointCloud) -> Table:
         columns |= splats.splat_columns(_array(cloud.harmonics), opacities, radii, shape)
     else:
         if cloud.colors is not None:
-            columns |= split(RGB, _array((cloud.colors.float().nan_to_num().clamp(0, 1) * 255).round().byte()))
+            columns |= split(RGB, _array(to_bytes(cloud.colors)))
         if radii is not None:
             columns["radius"] = radii.clip(0)
         if opacities is not None:

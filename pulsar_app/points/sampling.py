@@ -12,6 +12,7 @@ from pulsar_app.points.cloud import PointCloud
 from pulsar_app.points.decoding import decode
 from pulsar_app.points.files import format_of, reading, report
 from pulsar_app.points.mesh import Mesh
+from pulsar_app.points.morton import morton_codes
 from pulsar_app.points.table import Array
 
 MOST_SAMPLES = 100_000_000
@@ -131,8 +132,7 @@ def _along_a_curve(centres: Array, faces: Array) -> Array:
     """`faces` in Morton order, so that triangles too small for a point each still share theirs evenly."""
     offsets = centres[faces] - centres[faces].min(axis=0)
     cells = (offsets * (1023 / (offsets.max() or 1))).astype(np.int64)
-    code = sum((cells[:, axis] >> bit & 1) << (3 * bit + axis) for bit in range(10) for axis in range(3))
-    return faces[np.argsort(code, kind="stable")]
+    return faces[morton_codes(torch.from_numpy(cells)).argsort(stable=True).numpy()]
 
 
 def _look_up(texture: Array, uv: Array) -> Array:

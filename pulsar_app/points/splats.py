@@ -14,7 +14,7 @@ _SCALES = ("scale_0", "scale_1", "scale_2")
 _ROTATION = ("rot_0", "rot_1", "rot_2", "rot_3")
 SHAPE = _SCALES + _ROTATION
 
-_DC_BASIS = 0.5 / math.sqrt(math.pi)
+DC_BASIS = 0.5 / math.sqrt(math.pi)
 _LOG_RADIUS_PER_SIGMA = 0.5 * math.log(8)  # the alpha blend's footprint has the variance of σ = r/√8
 _SATURATED = 120.0  # stands for an infinite logarithm or logit: in float32, exp(-120) is 0
 
@@ -27,7 +27,7 @@ def take_splats(columns: Columns) -> dict[str, Tensor]:
     # The higher orders come channel by channel: all of red's, then green's, then blue's.
     in_order = [*DC, *np.reshape(_rest_names(rest), (3, rest // 3)).T.ravel()]
     harmonics = torch.from_numpy(stack([columns.pop(name) for name in in_order])).unflatten(1, (-1, 3))
-    found = {"harmonics": harmonics, "colors": (0.5 + _DC_BASIS * harmonics[:, 0]).nan_to_num().clamp(0, 1)}
+    found = {"harmonics": harmonics, "colors": (0.5 + DC_BASIS * harmonics[:, 0]).nan_to_num().clamp(0, 1)}
     if "opacity" in columns:
         found["opacities"] = torch.from_numpy(columns.pop("opacity").astype(np.float64)).sigmoid().float()
     if scales := [columns[name] for name in _SCALES if name in columns]:

@@ -50,7 +50,7 @@ def _check_still_fit(shapes: Sequence[Any]) -> None:
     """The core trusts these shapes, and assigning to `.data` can change them after Spheres or Camera has checked."""
     count = shapes[0][-2]
     channels, per_sphere = shapes[2][-1], [(count,), (1,)]
-    allowed = [(count, 3)], per_sphere, [(count, channels)], per_sphere, [(4, 4)], [(4,)]
+    allowed: list[Any] = [[(count, 3)], per_sphere, [(count, channels)], per_sphere, [(4, 4)], [(4,)]]
     for name, shape, endings in zip(Inputs._fields, shapes, allowed, strict=False):
         if shape is not None and tuple(shape[-len(endings[0]) :]) not in endings:
             raise ValueError(f"{name} must have a shape that ends in {list(endings[0])}, got {list(shape)}")

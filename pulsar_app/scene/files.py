@@ -1,6 +1,7 @@
 """Loading and saving scenes. The modules that do it import pydantic, so they load on first use."""
 
 import os
+from pathlib import Path
 
 import torch
 
@@ -10,17 +11,22 @@ from pulsar_app.scene.opening import open_points
 
 
 def load_scene(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Scene:
-    """Reads a scene file (.json), or makes a scene of any file that `load_points` reads.
+    """Reads a scene file (.json) or a fit's folder, or makes a scene of any file that `load_points` reads.
 
     Raises:
         FileFormatError: the file, or one that it names, cannot be read. The message gives the key's path.
     """
-    file = as_path(path)
+    file = scene_file(as_path(path))
     if file.suffix.lower() != ".json":
         return open_points(file, torch.device(device))
     from pulsar_app.scene.reading import read_scene
 
     return read_scene(file, torch.device(device))
+
+
+def scene_file(path: Path) -> Path:
+    """A fit's folder stands for its scene."""
+    return path / "scene.json" if (path / "scene.json").is_file() else path
 
 
 def save_scene(path: str | os.PathLike[str], scene: Scene) -> None:

@@ -1,9 +1,8 @@
 """The scene: objects, lights, and how to picture them."""
 
-import copy
 import itertools
 import math
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar
 
 import torch
@@ -23,7 +22,18 @@ from pulsar_app.scene.geometry import FAR_AWAY, Geometry, place, placed_origin, 
 from pulsar_app.scene.lighting import default_lights
 from pulsar_app.scene.objects import SceneObject
 from pulsar_app.shading.color import TONE_MAPS
-from pulsar_app.shading.fields import Check, Checked, Scalar, Vector, check_direction, checked, instance, scalar, vector
+from pulsar_app.shading.fields import (
+    Check,
+    Checked,
+    Scalar,
+    Vector,
+    check_direction,
+    checked,
+    copied,
+    instance,
+    scalar,
+    vector,
+)
 from pulsar_app.shading.lights import Light
 
 MAX_ANTIALIAS = 4
@@ -260,15 +270,8 @@ def _nothing(device: torch.device) -> SceneObject:
 
 def _moved(settings: Settings, device: torch.device) -> Settings:
     def move(value: Any) -> Any:
-        if isinstance(value, Tensor | PointCloud):
-            return value.to(device)
-        if isinstance(value, list):
-            return [move(item) for item in value]
         if isinstance(value, Cache):
             return Cache()
-        return _moved(value, device) if isinstance(value, Checked) else value
+        return value.to(device) if isinstance(value, Tensor | PointCloud) else value
 
-    result = copy.copy(settings)
-    for entry in fields(settings):  # type: ignore[arg-type]
-        setattr(result, entry.name, move(getattr(settings, entry.name)))
-    return result
+    return copied(settings, move)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pulsar_app.points.morton import morton_codes
+
 NEIGHBOURS = 16
 EXACT_LIMIT = 250_000  # larger clouds look for neighbours along a space-filling curve
 
@@ -105,7 +107,7 @@ def _along_curve(positions: Tensor) -> Neighbourhoods:
     """Every few points along a Morton curve take their neighbours from a window of it, and lend them to the rest."""
     count = len(positions)
     stride = min(16, 2 + count // 1_000_000)
-    order = _morton_codes(positions).argsort()
+    order = _curve_codes(positions).argsort()
     planes = positions.index_select(0, order).T.contiguous()
     anchors = planes[:, ::stride].contiguous()
     windows = functional.pad(planes, (_WINDOW // 2, _WINDOW // 2 - 1), mode="reflect").unfold(1, _WINDOW, stride)
@@ -132,19 +134,13 @@ def _scatter(offsets: Tensor, count: Tensor | int) -> Tensor:
     return torch.stack([(offsets[a] * offsets[b]).sum(-1) / count - mean[a] * mean[b] for a, b in pairs])
 
 
-def _morton_codes(positions: Tensor) -> Tensor:
+def _curve_codes(positions: Tensor) -> Tensor:
     """Codes with 20 bits an axis, over a box that strays cannot stretch."""
     low, high = sampled(positions).quantile(positions.new_tensor([0.01, 0.99]), 0)
     side = 32 * (high - low).max().clamp_min(1e-20)
     corner = (low + high - side) / 2
-    ten_bits = torch.arange(1024, device=positions.device)
-    spaced = torch.stack([(ten_bits >> bit & 1) << 3 * bit for bit in range(10)]).sum(0)
-    codes = []
-    for chunk in positions.split(_chunk_rows(positions)):
-        cells = ((chunk - corner) * (2**20 / side)).clamp_(0, 2**20 - 1).int().flatten()
-        bits = spaced.index_select(0, cells & 1023) | spaced.index_select(0, cells >> 10) << 30
-        codes.append(bits[0::3] | bits[1::3] << 1 | bits[2::3] << 2)
-    return torch.cat(codes)
+    chunks = positions.split(_chunk_rows(positions))
+    return torch.cat([morton_codes(((chunk - corner) * (2**20 / side)).clamp_(0, 2**20 - 1).int()) for chunk in chunks])
 
 
 def _chunk_rows(positions: Tensor) -> int:

@@ -1,5 +1,6 @@
 """Editable settings, such as lights and materials, whose fields take numbers or tensors and are checked when set."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import field, fields
@@ -85,3 +86,14 @@ def on_device(value: Any, device: torch.device) -> Tensor:
 def column(value: Any, device: torch.device) -> Tensor:
     """`on_device`, shaped `[C, 1]` to broadcast over pixels."""
     return on_device(value, device).reshape(-1, 1)
+
+
+def copied(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested settings and lists of them, with `change` applied to every other value."""
+    if isinstance(value, list):
+        return [copied(item, change) for item in value]
+    if not isinstance(value, Checked):
+        return change(value)
+    result = copy.copy(value)
+    vars(result).update({name: copied(item, change) for name, item in vars(value).items()})
+    return result

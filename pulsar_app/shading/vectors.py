@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pulsar_app.shading.fields import Vector
 
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
@@ -36,4 +36,4 @@ def level_axes(up: Vector) -> Tensor:
 def disc(count: int) -> Tensor:
     """Points `[2, count]` spread evenly over the unit disc, from the centre outwards."""
     steps = torch.arange(count) + 0.5
-    return (steps / count).sqrt() * torch.stack([(steps * _GOLDEN_ANGLE).cos(), (steps * _GOLDEN_ANGLE).sin()])
+    return (steps / count).sqrt() * torch.stack([(steps * GOLDEN_ANGLE).cos(), (steps * GOLDEN_ANGLE).sin()])

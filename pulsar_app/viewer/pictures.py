@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from pulsar_app.atomic import atomic_path
+from pulsar_app.images import to_bytes
 from pulsar_app.model.blends import Blend
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame
@@ -64,13 +63,6 @@ def draw(scene: Scene, orbit: Orbit, size: Size, mode: str = "shaded", draft_poi
     return Picture(pixels, frame.depth, orbit, camera, bounds, blend, ranges, time.perf_counter() - start)
 
 
-def write_png(path: Path, pixels: Pixels) -> None:
-    import imageio.v3 as imageio
-
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(imageio.imwrite("<bytes>", pixels, extension=".png"))
-
-
 def _color_ranges(scene: Scene) -> dict[int, tuple[float, float]]:
     return {
         number: color_range(item, by, place(item, scene.origin), scene.up, scene.origin)
@@ -100,7 +92,7 @@ def _nearness(depth: Tensor) -> Tensor:
 
 
 def _on_host(image: Tensor) -> Pixels:
-    levels = image.mul(255).add_(0.5).clamp_(0, 255).byte().expand(-1, -1, 3).contiguous()
+    levels = to_bytes(image).expand(-1, -1, 3).contiguous()
     if levels.is_cuda:
         levels = torch.empty_like(levels, device="cpu", pin_memory=True).copy_(levels)
     return levels.numpy()

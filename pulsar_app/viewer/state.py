@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import torch
 
+from pulsar_app.images import write_image
 from pulsar_app.model.camera import Camera
 from pulsar_app.scene import Scene, load_scene, save_scene, views
+from pulsar_app.scene.files import scene_file
 from pulsar_app.shading.fields import Vector
 from pulsar_app.shading.lights import DirectionalLight
 from pulsar_app.shading.vectors import level_axes
@@ -114,7 +116,7 @@ class Viewer:
 
     def open(self, path: Path) -> None:
         """Loads a file and follows its changes. The file that is already open keeps its view."""
-        path = subjects.scene_file(path).absolute()
+        path = scene_file(path).absolute()
         watch = Watch([path])  # before reading, so that no edit is missed
 
         def opened(prepared: _Prepared) -> None:
@@ -205,7 +207,7 @@ class Viewer:
 
     def save_screenshot(self) -> None:
         scene, orbit, size, mode = subjects.snapshot(self.scene), self.orbit, self.size, self.mode
-        self._save(".png", lambda path: pictures.write_png(path, pictures.draw(scene, orbit, size, mode).pixels))
+        self._save(".png", lambda path: write_image(path, pictures.draw(scene, orbit, size, mode).pixels))
 
     def save_scene(self) -> None:
         scene = subjects.snapshot(self.scene)

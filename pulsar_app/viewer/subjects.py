@@ -1,8 +1,6 @@
 """Scenes for the viewer: from files, from tensors, and as copies that can be edited apart."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +11,8 @@ from torch import Tensor
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.points import PointCloud
 from pulsar_app.scene import ColorBy, Material, Scene, SceneObject
-from pulsar_app.shading.fields import Checked
-
-_FIT_SCENE = "scene.json"
-
-
-def scene_file(path: Path) -> Path:
-    """A fit's folder stands for its scene."""
-    return path / _FIT_SCENE if (path / _FIT_SCENE).is_file() else path
+from pulsar_app.scene.geometry import FAR_AWAY
+from pulsar_app.shading.fields import copied
 
 
 def as_scene(subject: Any, colors: Any = None) -> Scene:
@@ -38,12 +30,12 @@ def as_scene(subject: Any, colors: Any = None) -> Scene:
         raise TypeError(f"subject must be {kinds}, got {type(subject).__name__}")
     if subject.camera is not None and subject.camera.batch_shape:
         raise ValueError(f"the scene's camera must be one view, got a batch of {list(subject.camera.batch_shape)}")
-    return _copied(subject, _detached)
+    return copied(subject, _detached)
 
 
 def snapshot(scene: Scene) -> Scene:
     """The settings as they are now. The tensors and caches are shared."""
-    return _copied(scene, lambda value: value)
+    return copied(scene, lambda value: value)
 
 
 def source_files(scene: Scene) -> set[Path]:
@@ -56,7 +48,7 @@ def _points_object(positions: Tensor, colors: Any) -> SceneObject:
     origin = torch.zeros(3, dtype=torch.float64)
     if positions.dtype == torch.float64 and positions.shape[1:] == (3,) and len(positions):
         middle = positions.nanmedian(0).values.nan_to_num(0, 0, 0)
-        if middle.abs().max() > 1e4:  # float32 would lose detail
+        if middle.abs().max() > FAR_AWAY:
             origin, positions = middle.round(), positions - middle.round()
     cloud = PointCloud(positions.float(), origin=origin)
     if colors is None:
@@ -90,13 +82,3 @@ def _detached(value: Any) -> Any:
     if isinstance(value, PointCloud):
         return value._map(_detached)
     return value.detach() if isinstance(value, Tensor) and value.requires_grad else value
-
-
-def _copied(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, list):
-        return [_copied(item, change) for item in value]
-    if not isinstance(value, Checked):
-        return change(value)
-    result = copy.copy(value)
-    vars(result).update({entry.name: _copied(getattr(value, entry.name), change) for entry in fields(value)})  # type: ignore[arg-type]
-    return result

@@ -11,11 +11,12 @@ from imgui_bundle.python_backends.pyglet_backend import create_renderer  # type:
 from pyglet import gl
 from pyglet.window import key, mouse
 
+from pulsar_app.images import write_image
 from pulsar_app.viewer import overlay, theme
 from pulsar_app.viewer.controls import Controls
 from pulsar_app.viewer.orbit import Size
 from pulsar_app.viewer.panel import Panel
-from pulsar_app.viewer.pictures import Picture, write_png
+from pulsar_app.viewer.pictures import Picture
 from pulsar_app.viewer.state import Viewer
 
 _BUSY, _WAITING, _IDLE = 1 / 120, 1 / 25, 1 / 8  # seconds between ticks
@@ -78,7 +79,7 @@ class Window(pyglet.event.EventDispatcher):
         pixels = np.empty((height, width, 3), np.uint8)
         gl.glPixelStorei(gl.GL_PACK_ALIGNMENT, 1)
         gl.glReadPixels(0, 0, width, height, gl.GL_RGB, gl.GL_UNSIGNED_BYTE, pixels.ctypes.data)
-        write_png(path, pixels[::-1])
+        write_image(path, pixels[::-1])
 
     def repaint(self) -> None:
         self._paints = max(self._paints + 1, _SETTLING_PAINTS)

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import pulsar_app as pa
-from pulsar_app.commands.fit import main
+from pulsar_app.commands.fit import _default_output, main
 from pulsar_app.fitting.checkpoints import load_checkpoint
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "fit.py"
@@ -74,3 +74,9 @@ def test_two_ranks_under_torchrun_write_one_result(ball_folder, tmp_path):
     assert done.stdout.count("PSNR") == 1
     assert json.loads((tmp_path / "metrics.json").read_text())["psnr"] > 24
     assert load_checkpoint(tmp_path / "checkpoint.npz").state.corrections[0].any(1).all()  # every view was used
+
+
+@pytest.mark.parametrize("inside", ["", "transforms.json", "transforms_train.json", "sparse/0", "colmap/sparse/0"])
+def test_the_default_folder_is_named_for_the_capture(tmp_path, monkeypatch, inside):
+    monkeypatch.chdir(tmp_path)
+    assert _default_output(Path("garden", inside), latest=False) == Path("fits/garden")

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pulsar_app.fitting import kernels
+from pulsar_app.model.rates import Rates
 from pulsar_app.reference import fitting as twin
 
-RATES = twin.Rates(0.05, 0.01, 0.04, 0.02, 0.003, 2.0, 0.1, 0.15, 0.02)
+RATES = Rates(0.05, 0.01, 0.04, 0.02, 0.003, 2.0, 0.1, 0.15, 0.02)
 
 
 def check_loss(shape, device, weight=0.2):

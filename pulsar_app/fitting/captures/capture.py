@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pulsar_app.checks import check_integer
 from pulsar_app.fitting.captures import resampling
+from pulsar_app.images import to_bytes
 from pulsar_app.imaging import rotate90
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.points.cloud import PointCloud
@@ -111,4 +112,4 @@ def _quantized(image: Tensor) -> Tensor:
     low, high = (float(bound) for bound in image.aminmax())
     if not -0.5 < low <= high < 2:
         raise ValueError(f"a floating-point image must hold values from 0 to 1, got {low:g} to {high:g}")
-    return resampling.to_bytes(image.float())
+    return to_bytes(image)

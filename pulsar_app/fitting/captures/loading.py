@@ -21,7 +21,7 @@ from pulsar_app.fitting.captures.placement import Placement, find_up
 from pulsar_app.model.camera import MAX_IMAGE_SIDE, Camera
 from pulsar_app.points.cloud import PointCloud
 
-_HOLD_OUT_EVERY = 8
+HOLD_OUT_EVERY = 8
 _DECODING_THREADS = 8  # Each may hold a full-size photograph in float32.
 
 
@@ -114,7 +114,7 @@ def _split(listing: Listing) -> tuple[list[Shot], list[Shot]]:
     test = [shot for shot in test if shot.path not in fitted]
     if test or len(fitted) == 1:
         return train, test
-    held_out = list(dict.fromkeys(shot.path for shot in train))[::_HOLD_OUT_EVERY]  # a photograph may be listed twice
+    held_out = list(dict.fromkeys(shot.path for shot in train))[::HOLD_OUT_EVERY]  # a photograph may be listed twice
     return [shot for shot in train if shot.path not in held_out], [shot for shot in train if shot.path in held_out]
 
 

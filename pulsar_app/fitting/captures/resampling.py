@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pulsar_app.images import to_bytes
 from pulsar_app.imaging import warp_affine
 
 
@@ -30,10 +31,6 @@ def sample(image: Tensor, u: Tensor, v: Tensor) -> Tensor:
     height, width = image.shape[:2]
     grid = torch.stack([u * (2 / width) - 1, v * (2 / height) - 1], -1)[None]
     return _from_planes(F.grid_sample(_to_planes(image), grid, "bicubic", "border", align_corners=False))
-
-
-def to_bytes(image: Tensor) -> Tensor:
-    return (image * 255).round_().clamp_(0, 255).to(torch.uint8)
 
 
 def _to_planes(image: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ struct Decode {
   }
 };
 
-// As pulsar_app.reference.fitting.Rates describes them.
+// As pulsar_app.model.rates.Rates describes them.
 struct Rates {
   float position, radius, opacity, color, sheen;
   float sheen_decay, opacity_penalty;
