@@ -89,4 +89,6 @@ def open_window(viewer: Viewer, size: Size) -> "Window":
 
         return Window(viewer, size)
     except Exception as error:
+        if isinstance(error, ImportError) and error.name:  # pyglet's own, for a missing OpenGL library, names none
+            raise NoWindowError(f"a package that the window needs is missing or too old ({error})") from error
         raise NoWindowError(f"OpenGL 3.3 is not usable ({str(error) or type(error).__name__})") from error
