@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "common/device.h"
+#include "common/team.h"
 
 namespace pulsar {
 
@@ -29,7 +30,10 @@ template <class Body>
 auto run_on(const Placement& placement, Body body) {
   [[maybe_unused]] const auto [index, stream, threads, isa] = placement;
   const nb::gil_scoped_release unlocked;
-  if (index < 0) return body(Cpu{threads, Isa(isa)});
+  if (index < 0) {
+    Team team;
+    return body(Cpu{threads, Isa(isa), &team});
+  }
 #ifdef PULSAR_CUDA
   const Cuda cuda{index, reinterpret_cast<CUstream_st*>(stream)};
   const CudaScope scope(cuda);

@@ -1,13 +1,14 @@
-// Parallel loops. Threads live for one loop, so there is no pool to break across fork and no second OpenMP runtime.
+// Parallel loops. They do not nest.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <future>
+#include <exception>
 #include <vector>
 
 #include "common/device.h"
 #include "common/real.h"
+#include "common/team.h"
 
 namespace pulsar {
 
@@ -15,15 +16,16 @@ namespace pulsar {
 template <class Body>
 void parallel_tasks(const Cpu& cpu, int64_t tasks, Body body) {
   std::atomic<int64_t> next{0};
-  const auto work = [&](int worker) {
-    for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) body(task, worker);
-  };
-  std::vector<std::future<void>> others;
-  for (int worker = 1; worker < std::min<int64_t>(cpu.threads, tasks); ++worker) {
-    others.push_back(std::async(std::launch::async, work, worker));
-  }
-  work(0);
-  for (auto& other : others) other.get();
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+  cpu.team->run(std::min<int64_t>(cpu.threads, tasks), [&](int worker) {
+    try {
+      for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) body(task, worker);
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 // Calls body(begin, end) on pieces of [0, count). The pieces do not depend on the number of threads.
