@@ -1,13 +1,18 @@
 """The compiled core, and where it can run."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C._dynamo import guards
 
 from pulsar_app.native import installation
 
 core: Any = installation.load_core()
+
+Allocator = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], torch.Tensor]
+"""Takes a shape, strides and a dtype, and returns an uninitialised tensor."""
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[: core.widest_isa + 1]
 """Those that this CPU runs, narrowest first. The last one is used."""
@@ -42,3 +47,12 @@ def placement(tensor: torch.Tensor) -> tuple[int, int, int, int]:
     if not tensor.is_cpu:
         raise ValueError(f"tensors must be on the CPU or a CUDA device, got {tensor.device}")
     return -1, 0, torch.get_num_threads(), len(INSTRUCTION_SETS) - 1
+
+
+def allocator(tensor: torch.Tensor) -> Allocator:
+    """For this tensor's device. Torch's generated code allocates so too, in a third of the time of `torch.empty`."""
+    if tensor.is_cpu:
+        return guards._empty_strided_cpu
+    if tensor.get_device() == torch._C._cuda_getDevice():
+        return guards._empty_strided_cuda
+    return lambda shape, strides, dtype: tensor.new_empty_strided(shape, strides, dtype=dtype)

@@ -10,6 +10,7 @@ void bind_shading(nb::module_&);
 }  // namespace pulsar
 
 NB_MODULE(_core, module) {
+  pulsar::connect_to_torch();
   using namespace pulsar;
   bind_fitting(module);
   bind_render(module);

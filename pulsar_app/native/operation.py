@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import is_grad_enabled
+from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
@@ -45,19 +48,25 @@ def operation(
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     eager: Any = type(name, (torch.autograd.Function,), methods)
+    # `Function.apply` does no more than this, once it has looked for torch.func's transforms.
+    record = super(torch.autograd.Function, eager).apply  # type: ignore[misc]
 
     def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS or torch._C._is_tracing():
+        if is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS or _is_tracing():
             return registered(*arguments)
-        return eager.apply(*arguments) if needs_gradient(*arguments) else run(*arguments)
+        if _is_transformed():
+            return eager.apply(*arguments)
+        return record(*arguments) if is_grad_enabled() and _any_requires_grad(*arguments) else run(*arguments)
 
     return call
 
 
 def needs_gradient(*arguments: Any) -> bool:
     """Also true under forward mode and torch.func, so that autograd refuses them and no tangent is dropped."""
-    if not torch.compiler.is_compiling() and (
-        forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    ):
+    if not is_compiling() and _is_transformed():
         return True
-    return torch.is_grad_enabled() and any(isinstance(a, torch.Tensor) and a.requires_grad for a in arguments)
+    return is_grad_enabled() and any(isinstance(a, torch.Tensor) and a.requires_grad for a in arguments)
+
+
+def _is_transformed() -> bool:
+    return forward_ad._current_level >= 0 or _are_functorch_transforms_active()

@@ -131,7 +131,16 @@ def test_works_with_torch(device, check):
 
 def test_opcheck(device):
     inputs = [tensor.to(device).requires_grad_() for tensor in surface((2, 5), (5,), ()).values()]
-    torch.library.opcheck(torch.ops.pulsar_app.pbr_bsdf, (*inputs, (2, 5), 0.08, True))
+    torch.library.opcheck(torch.ops.pulsar_app.pbr_bsdf, (*inputs, 0.08, True))
+
+
+@pytest.mark.parametrize("replacement", [torch.ones(5), torch.ones(2, 3)])
+def test_an_input_replaced_between_the_passes_is_refused(device, replacement):
+    inputs = [tensor.to(device).requires_grad_() for tensor in surface((5,)).values()]
+    values = pbr_bsdf(*inputs)
+    inputs[2].data = replacement.to(device)
+    with pytest.raises(ValueError, match="pos"):
+        values.sum().backward()
 
 
 @pytest.mark.parametrize(

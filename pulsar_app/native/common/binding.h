@@ -9,18 +9,9 @@
 
 #include "common/device.h"
 #include "common/team.h"
+#include "common/tensor.h"
 
 namespace pulsar {
-
-namespace nb = nanobind;
-
-// A contiguous torch tensor's memory, or null for None. Nothing is ever converted or copied: a tensor of another
-// layout or element size is refused. Python has already checked shapes, dtypes and devices.
-template <class T>
-struct Buffer {
-  T* data;
-  operator T*() const { return data; }
-};
 
 // (GPU index or -1, stream, threads, instruction set), as pulsar_app.native.placement makes it.
 using Placement = std::tuple<int, uintptr_t, int, int>;
@@ -44,28 +35,3 @@ auto run_on(const Placement& placement, Body body) {
 }
 
 }  // namespace pulsar
-
-// An argument that may be None needs nb::arg("name").none().
-template <class T>
-struct nanobind::detail::type_caster<pulsar::Buffer<T>> {
-  NB_TYPE_CASTER(pulsar::Buffer<T>, const_name("torch.Tensor"))
-
-  bool from_python(handle tensor, uint8_t, cleanup_list*) noexcept {
-    value.data = nullptr;
-    if (tensor.is_none()) return true;
-    // Interned once, since a call looks these up dozens of times.
-    static const handle is_contiguous = PyUnicode_InternFromString("is_contiguous");
-    static const handle itemsize = PyUnicode_InternFromString("itemsize");
-    static const handle data_ptr = PyUnicode_InternFromString("data_ptr");
-    try {
-      if (!nanobind::cast<bool>(tensor.attr(is_contiguous)())) return false;
-      if constexpr (std::is_arithmetic_v<T>) {
-        if (nanobind::cast<size_t>(tensor.attr(itemsize)) != sizeof(T)) return false;
-      }
-      value.data = reinterpret_cast<T*>(nanobind::cast<uintptr_t>(tensor.attr(data_ptr)()));
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
-  }
-};

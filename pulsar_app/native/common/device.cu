@@ -13,7 +13,7 @@ std::string version_text(int version) {
 
 CudaScope::CudaScope(const Cuda& cuda) : current_(cuda.index) {
   check(cudaGetDevice(&previous_));
-  check(cudaSetDevice(current_));
+  if (previous_ != current_) check(cudaSetDevice(current_));
 }
 
 CudaScope::~CudaScope() {

@@ -1,5 +1,6 @@
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/vector.h>
+
+#include <algorithm>
 
 #include "common/binding.h"
 #include "shading/bsdf_op.h"
@@ -9,27 +10,64 @@ namespace pulsar {
 namespace {
 
 using namespace shading;
-using Sizes = std::vector<int64_t>;
-using Strided = std::tuple<uintptr_t, Sizes, Sizes>;  // a float32 tensor's address, shape and strides
+
+template <size_t N>
+using Vectors = std::array<Strided, N>;
+
+// What the leading dimensions of some tensors broadcast to, from the innermost outwards.
+struct Leading {
+  int axes = 0;
+  int64_t sizes[kMostAxes];
+
+  // False unless these are float32 tensors [..., 3] on one device that broadcast.
+  template <size_t N>
+  bool read(nb::handle given, Vectors<N>& tensors) {
+    const auto fits = [&](const Strided& tensor) { return tensor.is_beside(tensors[0]) && take(tensor); };
+    return nb::try_cast(given, tensors) && std::all_of(tensors.begin(), tensors.end(), fits);
+  }
+
+  bool take(const Strided& tensor) {
+    const int own = tensor.ndim - 1;
+    if (tensor.dtype != nb::dtype<float>() || own < 0 || own > kMostAxes || tensor.shape[own] != 3) return false;
+    for (int axis = 0; axis < own; ++axis) {
+      const int64_t size = tensor.shape[own - 1 - axis];
+      if (axis == axes) sizes[axes++] = 1;
+      if (sizes[axis] == 1) sizes[axis] = size;
+      if (size != 1 && size != sizes[axis]) return false;
+    }
+    return true;
+  }
+
+  // The shape and strides of a contiguous tensor [..., 3].
+  std::pair<nb::object, nb::object> layout() const {
+    const nb::object shape = nb::steal(PyTuple_New(axes + 1)), strides = nb::steal(PyTuple_New(axes + 1));
+    int64_t stride = 1;
+    for (int axis = -1; axis < axes; ++axis) {
+      const int64_t size = axis < 0 ? 3 : sizes[axis];
+      PyTuple_SetItem(shape.ptr(), axes - 1 - axis, PyLong_FromLongLong(size));
+      PyTuple_SetItem(strides.ptr(), axes - 1 - axis, PyLong_FromLongLong(stride));
+      stride *= greater<int64_t>(size, 1);
+    }
+    return {shape, strides};
+  }
+};
 
 // Merges neighbouring axes wherever every tensor allows, so that most calls index along one.
-template <int N>
-Broadcast<N> broadcast(const Sizes& leading, const std::array<Strided, N>& tensors) {
-  if (leading.size() > kMostAxes) throw std::invalid_argument("too many dimensions");
+template <size_t N>
+Broadcast<N> broadcast(const Leading& leading, const Vectors<N>& tensors) {
   Broadcast<N> result{1, 0, {1}};
-  for (int i = 0; i < N; ++i) {
-    result.data[i] = reinterpret_cast<const float*>(std::get<0>(tensors[i]));
-    result.component_strides[i] = std::get<2>(tensors[i]).back();
+  for (size_t i = 0; i < N; ++i) {
+    result.data[i] = tensors[i].template address<const float>();
+    result.component_strides[i] = tensors[i].strides[tensors[i].ndim - 1];
   }
-  for (int from_end = 1; from_end <= int(leading.size()); ++from_end) {
-    const int64_t size = leading.end()[-from_end];
+  for (int given = 0; given < leading.axes; ++given) {
+    const int64_t size = leading.sizes[given];
     if (size == 1) continue;
     const int axis = result.axes;
     bool merges = axis > 0;
-    for (int i = 0; i < N; ++i) {
-      const auto& [address, shape, strides] = tensors[i];
-      const int own = int(shape.size()) - 1 - from_end;
-      result.strides[axis][i] = own < 0 || shape[own] == 1 ? 0 : strides[own];
+    for (size_t i = 0; i < N; ++i) {
+      const int own = tensors[i].ndim - 2 - given;
+      result.strides[axis][i] = own < 0 || tensors[i].shape[own] == 1 ? 0 : tensors[i].strides[own];
       merges = merges && result.strides[axis][i] == result.strides[axis - 1][i] * result.sizes[axis - 1];
     }
     if (merges) {
@@ -43,17 +81,34 @@ Broadcast<N> broadcast(const Sizes& leading, const std::array<Strided, N>& tenso
   return result;
 }
 
-void bsdf(const Placement& placement, const Sizes& leading, const std::array<Strided, kInputs>& inputs,
-          float min_roughness, bool frostbite, Buffer<float> values) {
-  const BsdfForward pass{broadcast<kInputs>(leading, inputs), {min_roughness, frostbite}, values};
+// This and the next return None for inputs that they cannot take as they are.
+nb::object bsdf(const Placement& placement, nb::handle allocator, nb::handle given, float min_roughness,
+                bool frostbite) {
+  Vectors<kInputs> inputs;
+  Leading leading;
+  if (!leading.read(given, inputs)) return nb::none();
+  BsdfForward pass{broadcast(leading, inputs), {min_roughness, frostbite}};
+  const auto [shape, strides] = leading.layout();
+  nb::object values = allocator(shape, strides, float32());
+  pass.values = nb::cast<Buffer<float>>(values);
   run_on(placement, [&](const auto& device) { shade_points(device, pass); });
+  return values;
 }
 
-void bsdf_gradients(const Placement& placement, const Sizes& leading, const std::array<Strided, kInputs + 1>& inputs,
-                    float min_roughness, bool frostbite, const std::array<Buffer<float>, kInputs>& gradients) {
-  BsdfBackward pass{broadcast<kInputs + 1>(leading, inputs), {min_roughness, frostbite}};
-  for (int i = 0; i < kInputs; ++i) pass.gradients[i] = gradients[i];
+nb::object bsdf_gradients(const Placement& placement, nb::handle allocator, nb::handle given, float min_roughness,
+                          bool frostbite, const std::array<bool, kInputs>& wanted) {
+  Vectors<kInputs + 1> inputs;
+  Leading leading;
+  if (!leading.read(given, inputs)) return nb::none();
+  BsdfBackward pass{broadcast(leading, inputs), {min_roughness, frostbite}};
+  const auto [shape, strides] = leading.layout();
+  std::array<nb::object, kInputs> gradients;
+  for (int i = 0; i < kInputs; ++i) {
+    gradients[i] = wanted[i] ? allocator(shape, strides, float32()) : nb::none();
+    pass.gradients[i] = nb::cast<Buffer<float>>(gradients[i]);
+  }
   run_on(placement, [&](const auto& device) { shade_points(device, pass); });
+  return std::apply([](const auto&... each) { return nb::make_tuple(each...); }, gradients);
 }
 
 void harmonics(const Placement& placement, int64_t views, int64_t spheres, int terms, int64_t channels,
