@@ -1,15 +1,16 @@
 """The compiled core, and where it can run."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C._dynamo import guards
 
 from pulsar_app.native import installation
 
 core: Any = installation.load_core()
+_guards: Any = torch._C._dynamo.guards
 
 Allocator = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], torch.Tensor]
 """Takes a shape, strides and a dtype, and returns an uninitialised tensor."""
@@ -52,7 +53,12 @@ def placement(tensor: torch.Tensor) -> tuple[int, int, int, int]:
 def allocator(tensor: torch.Tensor) -> Allocator:
     """For this tensor's device. Torch's generated code allocates so too, in a third of the time of `torch.empty`."""
     if tensor.is_cpu:
-        return guards._empty_strided_cpu
+        return _guards._empty_strided_cpu
     if tensor.get_device() == torch._C._cuda_getDevice():
-        return guards._empty_strided_cuda
+        return _guards._empty_strided_cuda
     return lambda shape, strides, dtype: tensor.new_empty_strided(shape, strides, dtype=dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))

@@ -49,7 +49,7 @@ def operation(
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     eager: Any = type(name, (torch.autograd.Function,), methods)
     # `Function.apply` does no more than this, once it has looked for torch.func's transforms.
-    record = super(torch.autograd.Function, eager).apply  # type: ignore[misc]
+    record = super(torch.autograd.Function, eager).apply
 
     def call(*arguments: Any) -> Any:
         if is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS or _is_tracing():

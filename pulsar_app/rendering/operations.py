@@ -41,6 +41,7 @@ class _Call:
     """One call of the core on a request."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
+        self.placement, self.allocate = native.placement(arguments[0]), native.allocator(arguments[0])
         inputs = arguments[:_INPUT_COUNT]
         height, width, projection, blend, numbers = arguments[_INPUT_COUNT:_REQUEST_LENGTH]
         self.layout: Layout = layout_of(_shapes(inputs), height, width)
@@ -48,23 +49,25 @@ class _Call:
         for number, shape in self.layout.expansions:
             inputs[number] = arguments[number].expand(shape).contiguous()
         self.inputs: list[Any] = inputs  # the job only points at them
-        self.floats: Callable[..., Tensor] = arguments[0].new_empty
         self.pixels = (*self.layout.batch, height, width)
         self.job = native.core.RenderJob(*inputs, self.layout.sizes, self.layout.rows, projection, blend, numbers)
 
+    def empty(self, shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
+        return self.allocate(shape, native.dense_strides(shape), dtype)
+
     def scratch(self, size: int) -> Tensor:
-        return self.floats(size, dtype=torch.uint8)
+        return self.allocate((size,), (1,), torch.uint8)
 
     def run(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        return method(native.placement(self.inputs[0]), self.scratch, *arguments) if self.layout.sizes[0] else None
+        return method(self.placement, self.scratch, *arguments) if self.layout.sizes[0] else None
 
 
 def _forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     call = _Call(arguments)
     keep_traces, keep_lists = arguments[_REQUEST_LENGTH:]
     views, spheres, channels = call.layout.sizes[:3]
-    picture = call.floats(*call.pixels, channels), call.floats(*call.pixels), call.floats(*call.pixels)
-    traces = call.floats(*call.pixels, 3, dtype=torch.int32) if keep_traces else None
+    picture = call.empty((*call.pixels, channels)), call.empty(call.pixels), call.empty(call.pixels)
+    traces = call.empty((*call.pixels, 3), torch.int32) if keep_traces else None
     footprints = call.scratch(views * spheres * native.core.footprint_bytes) if keep_lists else None
     lists = call.run(call.job.forward, *picture, traces, footprints)
     if not keep_lists:
@@ -93,8 +96,9 @@ def _backward(*arguments: Any) -> list[Tensor]:
     *outputs, of_image, of_alpha, of_depth, wanted = arguments[_REQUEST_LENGTH:]
     batch, spheres = call.layout.batch, call.layout.sizes[1]
     per_sphere = (*batch, spheres)
-    shapes = (*per_sphere, 3), per_sphere, call.inputs[_FEATURES].shape, per_sphere, (*batch, 4, 4), (*batch, 4)
-    gradients = [call.floats(*shape) if want else None for shape, want in zip(shapes, wanted, strict=True)]
+    like_features = tuple(call.inputs[_FEATURES].shape)
+    shapes = (*per_sphere, 3), per_sphere, like_features, per_sphere, (*batch, 4, 4), (*batch, 4)
+    gradients = [call.empty(shape) if want else None for shape, want in zip(shapes, wanted, strict=True)]
     if (of_features := gradients[_FEATURES]) is not None and 0 in batch:
         of_features.zero_()
     upstream = [None if gradient is None else gradient.contiguous() for gradient in (of_image, of_alpha, of_depth)]
