@@ -4,15 +4,17 @@
 
 namespace pulsar {
 void bind_fitting(nb::module_&);
+void bind_lighting(nb::module_&);
 void bind_render(nb::module_&);
 void bind_imaging(nb::module_&);
 void bind_shading(nb::module_&);
 }  // namespace pulsar
 
 NB_MODULE(_core, module) {
-  pulsar::connect_to_torch();
   using namespace pulsar;
+  connect_to_torch();
   bind_fitting(module);
+  bind_lighting(module);
   bind_render(module);
   bind_imaging(module);
   bind_shading(module);

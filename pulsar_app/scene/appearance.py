@@ -25,7 +25,8 @@ _WIDE_SPHERES = 1_000_000  # with more, those on an outline are too small for a 
 # sign, which the sphere's "centre" helps to choose; and "ball" is (-centre, 1) / radius, which gives a sphere's own
 # normal from a point on its surface.
 _NORMAL_CHANNELS = {"normal": 3, "back_face": 1, "axis": 6, "centre": 3, "ball": 4}
-_CHANNELS = {"color": 3, "roughness": 1, "metallic": 1, "unlit": 1, "thickness": 1} | _NORMAL_CHANNELS
+CHANNELS = {"color": 3, "roughness": 1, "metallic": 1, "unlit": 1, "thickness": 1} | _NORMAL_CHANNELS
+"""The width of each value, in the order of `ValueName` in native/lighting/job.h."""
 
 Values = dict[str, Any]  # by name: one value for an object, or a tensor with a row for each of its points
 
@@ -46,7 +47,7 @@ class Packed:
 def pack(objects: Sequence[Values], geometry: Geometry, cache: Cache, slot: str) -> Packed:
     device = geometry.positions.device
     varying, channels, uniform, start = [], {}, {}, 0
-    for name, width in _CHANNELS.items():
+    for name, width in CHANNELS.items():
         if not any(name in values for values in objects):
             continue
         first, *others = each = [values.get(name, (0.0,) * width) for values in objects]

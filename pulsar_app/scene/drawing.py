@@ -11,14 +11,14 @@ from torch.nn import functional
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.rendering import render
-from pulsar_app.scene import appearance, pixels
+from pulsar_app.scene import appearance, lit_kernel, pixels
 from pulsar_app.scene.geometry import Geometry, join, thin
 from pulsar_app.scene.lighting import Lighting
+from pulsar_app.scene.lit_frame import LitFrame
 from pulsar_app.scene.objects import SceneObject
 from pulsar_app.shading import occlusion
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear, tone_map
 from pulsar_app.shading.fields import column, on_device
-from pulsar_app.shading.surface import Surface
 from pulsar_app.shading.vectors import unit
 
 if TYPE_CHECKING:
@@ -77,15 +77,22 @@ class _Drawing:
         """The objects over no background."""
         scene, frame = self.scene, self.frame
         unchanged = self.output == "color" or (self.output == "display" and not self.lit and _is_zero(scene.exposure))
-        if unchanged and "color" in self.packed.channels:
+        if self.lit:
+            image = lit_kernel.light(self.lit_frame())
+        elif unchanged and "color" in self.packed.channels:
             image = frame.image.permute(2, 0, 1)
         else:
             covered = pixels.Covered(frame.alpha)
             values = self.packed.unpack(covered.features(frame.image))
-            image = covered.picture(values["color"] if unchanged else self._shade(values, covered))
+            image = covered.picture(values["color"] if unchanged else self._unlit(values, covered))
         if self.output == "display" and scene.eye_dome:
             image = image * occlusion.eye_dome(frame.depth, self.camera, scene.eye_dome, self._thickness())
         return image
+
+    def lit_frame(self) -> LitFrame:
+        display = (self._gain(), self.scene.tone_map) if self.output == "display" else (None, None)
+        sources = self._lighting.sources()
+        return LitFrame(self.frame, self.camera, self.packed, self.growth, sources, self._hidden(), *display)
 
     def over_background(self, image: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """Takes the picture at its final size, and adds the floor's shadows and the background."""
@@ -129,38 +136,26 @@ class _Drawing:
             values |= {} if item.material.unlit else appearance.normal_values(item, part, len(self.geometry.positions))
         return values
 
-    def _shade(self, values: dict[str, Tensor], covered: pixels.Covered) -> Tensor:
+    def _unlit(self, values: dict[str, Tensor], covered: pixels.Covered) -> Tensor:
         if self.output == "normal":
-            return self._surface_points(values, covered)[1]
-        color = light = srgb_to_linear(values["color"])
-        if self.lit:
-            roughness, metallic = values["roughness"].clamp(0, 1), values["metallic"].clamp(0, 1)
-            surface = Surface(*self._surface_points(values, covered), color, roughness, metallic)
-            light = self._lighting.radiance(surface, values["thickness"] * self.growth, self._openness(covered))
-        if self.output == "display":
-            color, light = self._exposed(color), self._exposed(light)
-            light = tone_map(light, self.scene.tone_map) if self.lit else light.clamp_max(1)
-        if "unlit" in self.packed.channels:
-            light = torch.lerp(light, color.clamp_max(1), values["unlit"])
-        return linear_to_srgb(light) if self.output == "display" else light
+            return pixels.surface_points(self.camera, self.frame.depth, covered, values)[1]
+        color = srgb_to_linear(values["color"])
+        return linear_to_srgb(self._exposed(color).clamp_max(1)) if self.output == "display" else color
 
-    def _surface_points(self, values: dict[str, Tensor], covered: pixels.Covered) -> tuple[Tensor, Tensor, Tensor]:
-        """Positions, normals and directions to the eye."""
-        origins, steps = pixels.rays(self.camera, covered)
-        position, view = torch.addcmul(origins, steps, covered.take(self.frame.depth[None])), -unit(steps)
-        return position, pixels.normals(values, position, view), view
-
-    def _openness(self, covered: pixels.Covered) -> Tensor | None:
+    def _hidden(self) -> Tensor | None:
         strength = self.scene.ambient_occlusion
         if not strength or (self.draft and not self.draft.occlusion):
             return None
         side, pairs = (100, 4) if self.draft and self.scene.device.type == "cpu" else (400, 8)
         hidden = occlusion.ambient_occlusion(self.frame.depth, self.camera, self._thickness(), side=side, pairs=pairs)
-        return (covered.take(hidden[None]) * (-3 * strength)).exp()
+        return hidden.mul_(3 * strength)
+
+    def _gain(self) -> Tensor | None:
+        exposure = self.scene.exposure
+        return None if _is_zero(exposure) else on_device(exposure, self.scene.device).exp2().squeeze()
 
     def _exposed(self, light: Tensor) -> Tensor:
-        exposure = self.scene.exposure
-        return light if _is_zero(exposure) else light * on_device(exposure, light.device).exp2().squeeze()
+        return light if (gain := self._gain()) is None else light * gain
 
     def _thickness(self) -> float:
         return self.growth * max(appearance.thickness(item, part) for item, part in self.parts)

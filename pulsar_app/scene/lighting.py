@@ -1,4 +1,4 @@
-"""A scene's lights, applied to the surface that a camera sees."""
+"""A scene's lights, made ready for its surfaces, its background and its floor."""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from pulsar_app.shading.fields import Scalar, Vector, column, on_device
 from pulsar_app.shading.ground import Ground
 from pulsar_app.shading.lights import AmbientLight, DirectionalLight, EnvironmentLight, Light, PointLight
 from pulsar_app.shading.shadows import ShadowMap
-from pulsar_app.shading.surface import Surface
+from pulsar_app.shading.sources import Kind, Source
 from pulsar_app.shading.vectors import dot, level_axes, turn, unit
 
 _GROUND_WIDTH = 2.5  # in radii of the scene
@@ -47,26 +47,8 @@ class Lighting:
     def device(self) -> torch.device:
         return self.geometry.positions.device
 
-    def radiance(self, surface: Surface, thickness: Tensor, openness: Tensor | None) -> Tensor:
-        """The light `[3, P]` that the surface sends to the eye. `openness` dims what comes from all around."""
-        total = torch.zeros_like(surface.position)
-        for slot, light in enumerate(self.lights):
-            power = self._power(light, slot)
-            if isinstance(light, AmbientLight | EnvironmentLight):
-                reflected = self._surrounding(light, surface, slot)
-                power = power if openness is None else power * openness
-            else:
-                if isinstance(light, DirectionalLight):
-                    to_light = -column(light.direction, self.device)
-                else:
-                    to_light = column(light.position, self.device) - surface.position
-                    power = power / dot(to_light, to_light).clamp_min(1e-12)
-                reflected = surface.lit_from(to_light)
-                if light.shadows:
-                    shadows = self.cache.constant(_shadow_map, self.geometry, self.bounds, *_aim(light), slot=slot)
-                    power = power * shadows.visibility(surface.position, surface.normal, thickness)
-            total = torch.addcmul(total, reflected, power)
-        return total
+    def sources(self) -> list[Source]:
+        return [self._source(light, slot) for slot, light in enumerate(self.lights)]
 
     def panoramas(self, directions: Tensor) -> Tensor:
         """The light `[3, P]` that arrives from afar against unit `directions`."""
@@ -104,10 +86,17 @@ class Lighting:
         weights = _GROUND_DARKNESS * weights / weights.sum().clamp_min(1e-12)
         return ground.seen((torch.stack(shadows) * weights[:, None, None, None]).sum(0), origins, directions)
 
-    def _surrounding(self, light: AmbientLight | EnvironmentLight, surface: Surface, slot: int) -> Tensor:
+    def _source(self, light: Light, slot: int) -> Source:
+        power = self._power(light, slot)
         if isinstance(light, AmbientLight):
-            return surface.lit_evenly()
-        return surface.lit_by(self._prefiltered(light, slot), self._axes(light, slot))
+            return Source(Kind.AMBIENT, power)
+        if isinstance(light, EnvironmentLight):
+            return Source(Kind.ENVIRONMENT, power, self._axes(light, slot), maps=self._prefiltered(light, slot))
+        distant, aim, _ = shadow_key = _aim(light)
+        shadows = None
+        if light.shadows:
+            shadows = self.cache.constant(_shadow_map, self.geometry, self.bounds, *shadow_key, slot=slot)
+        return Source(Kind.DIRECTIONAL if distant else Kind.POINT, power, column(aim, self.device), shadows)
 
     def _power(self, light: Light, slot: int) -> Tensor:
         return self.cache.call(_power, light.color, light.intensity, self.device, slot=slot)

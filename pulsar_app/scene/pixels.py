@@ -52,7 +52,16 @@ def rays(camera: Camera, covered: Covered | None = None) -> tuple[Tensor, Tensor
     return (eye, varying) if perspective else (varying, forward)
 
 
-def normals(values: dict[str, Tensor], position: Tensor, view: Tensor) -> Tensor:
+def surface_points(
+    camera: Camera, depth: Tensor, covered: Covered, values: dict[str, Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Positions, normals and directions to the eye."""
+    origins, steps = rays(camera, covered)
+    position, view = torch.addcmul(origins, steps, covered.take(depth[None])), -unit(steps)
+    return position, _normals(values, position, view), view
+
+
+def _normals(values: dict[str, Tensor], position: Tensor, view: Tensor) -> Tensor:
     """Unit normals `[3, P]` on the side that the eye sees."""
     terms = []
     if "normal" in values:

@@ -22,6 +22,8 @@ _TABLE_SIZE = 32
 
 
 class Prefiltered(NamedTuple):
+    """Each is `[3, H, W]`, with a texel's channels side by side in memory."""
+
     diffuse: Tensor  # the cosine-weighted mean radiance about each normal
     glossy: Tensor  # the panorama blurred for each roughness, one below another
 
@@ -32,7 +34,8 @@ def prefilter(image: Tensor) -> Prefiltered:
     blurred = [_convolved(sharp, rows, level / (_LEVELS - 1)) for level, rows in enumerate(_FILTER_ROWS, 1)]
     glossy = torch.cat([with_margin(_resized(level, _ROWS)) for level in (sharp, *blurred)], 1)
     # At roughness 1 the lobe is the cosine itself.
-    return Prefiltered(with_margin(_convolved(sharp, _DIFFUSE_ROWS, 1)), glossy)
+    diffuse = with_margin(_convolved(sharp, _DIFFUSE_ROWS, 1))
+    return Prefiltered(*(maps.permute(1, 2, 0).contiguous().permute(2, 0, 1) for maps in (diffuse, glossy)))
 
 
 def diffuse_light(maps: Prefiltered, normals: Tensor) -> Tensor:
@@ -66,7 +69,7 @@ def with_margin(panorama: Tensor) -> Tensor:
 
 def specular_albedo(f0: Tensor, facing: Tensor, roughness: Tensor) -> Tensor:
     """The integral of `pbr_bsdf`'s specular lobe over all lights, where `facing` is n·v."""
-    scale, bias = look_up(_albedo_table(f0.device), 2 * facing[0] - 1, 2 * roughness[0] - 1)
+    scale, bias = look_up(albedo_table(f0.device), 2 * facing[0] - 1, 2 * roughness[0] - 1)
     return torch.addcmul(bias, f0, scale)
 
 
@@ -125,7 +128,7 @@ def _lobe_spectra(rows: int, roughness: float, device: torch.device) -> Tensor:
 
 @functools.cache
 @torch.inference_mode(False)
-def _albedo_table(device: torch.device) -> Tensor:
+def albedo_table(device: torch.device) -> Tensor:
     """The factor of F0 and the remainder, by roughness (rows) and n·v (columns), from samples of the GGX normals."""
     steps = (torch.arange(_TABLE_SIZE) + 0.5) / _TABLE_SIZE
     alpha, facing = steps.clamp_min(0.08)[:, None, None] ** 2, steps[:, None]

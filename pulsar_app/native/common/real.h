@@ -20,6 +20,9 @@ using MaskOf = decltype(R() < R());
 
 PULSAR_FN float select(bool condition, float yes, float no) { return condition ? yes : no; }
 PULSAR_FN float magnitude(float x) { return fabsf(x); }
+PULSAR_FN int32_t truncated(float x) { return int32_t(x); }
+PULSAR_FN float to_float(int32_t x) { return float(x); }
+PULSAR_FN float gather(const float* from, int32_t index) { return from[index]; }
 PULSAR_FN bool is_finite(float x) { return fabsf(x) < INFINITY; }
 
 template <class T>
@@ -48,7 +51,7 @@ PULSAR_FN float mul_add(float a, float b, float c) {
 #endif
 }
 
-// On the device the next three are one instruction each, good to two units in the last place.
+// On the device the next four are one instruction each, good to two units in the last place.
 PULSAR_FN float root(float x) {
 #ifdef __CUDA_ARCH__
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -73,6 +76,15 @@ PULSAR_FN float power_of_two(float x) {
   return x;
 #else
   return exp2f(x);
+#endif
+}
+
+PULSAR_FN float log_two(float x) {
+#ifdef __CUDA_ARCH__
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return log2f(x);
 #endif
 }
 

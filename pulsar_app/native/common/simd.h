@@ -1,6 +1,8 @@
 // Vectors as wide as the instruction set being compiled, with the operations of real.h. For *_simd.cpp files only.
 #pragma once
 
+#include <utility>
+
 #include "common/isa.h"
 #include "common/real.h"
 
@@ -96,6 +98,16 @@ PULSAR_FN Floats root(Floats x) {
 PULSAR_FN Floats reciprocal(Floats x) { return 1.f / x; }
 PULSAR_FN Floats magnitude(Floats x) { return (RawFloats)((RawInts)x.lanes & 0x7fffffff); }
 
+PULSAR_FN Ints truncated(Floats x) { return __builtin_convertvector(x.lanes, RawInts); }
+PULSAR_FN Floats to_float(Ints x) { return __builtin_convertvector(x.lanes, RawFloats); }
+
+template <int... Lane>
+PULSAR_FN Floats gather(const float* from, Ints index, std::integer_sequence<int, Lane...>) {
+  return RawFloats{from[index.lanes[Lane]]...};
+}
+
+PULSAR_FN Floats gather(const float* from, Ints index) { return gather(from, index, std::make_integer_sequence<int, kLanes>()); }
+
 PULSAR_FN float sum(Floats x) {
   using Quad = float __attribute__((vector_size(16)));
   Quad quads[kLanes / 4];
@@ -115,6 +127,16 @@ PULSAR_FN Floats power_of_two(Floats x) {
   using RawBits = uint32_t __attribute__((vector_size(4 * kLanes)));
   const Floats whole = (RawFloats)(((RawBits)shifted.lanes + 127) << 23);
   return select(x < -80.f, Floats(0.f), series * whole);
+}
+
+// For positive normal numbers, good to about 1e-7.
+PULSAR_FN Floats log_two(Floats x) {
+  constexpr int32_t kRootOfHalf = 0x3f3504f3;  // the mantissa is brought between this and its double
+  const RawInts exponent = ((RawInts)x.lanes - kRootOfHalf) >> 23;
+  const Floats mantissa = (RawFloats)((RawInts)x.lanes - exponent * (1 << 23));
+  const Floats t = (mantissa - 1.f) / (mantissa + 1.f), t2 = t * t;  // the logarithm is 2 atanh(t)
+  const Floats series = mul_add(mul_add(mul_add(t2, 1.f / 7, 1.f / 5), t2, 1.f / 3), t2, 1.f);
+  return mul_add(series * t, 2.88539008f, to_float(exponent));
 }
 
 }  // namespace PULSAR_ISA

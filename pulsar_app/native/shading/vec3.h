@@ -13,6 +13,7 @@ struct Vec3 {
   PULSAR_FN friend Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
   PULSAR_FN friend Vec3 operator+(Vec3 a, R b) { return {a.x + b, a.y + b, a.z + b}; }
   PULSAR_FN friend Vec3 operator*(Vec3 a, R b) { return {a.x * b, a.y * b, a.z * b}; }
+  PULSAR_FN friend Vec3 operator*(Vec3 a, Vec3 b) { return {a.x * b.x, a.y * b.y, a.z * b.z}; }
   PULSAR_FN friend R dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
   PULSAR_FN R total() const { return x + y + z; }
 };
