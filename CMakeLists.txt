@@ -22,7 +22,7 @@ include_directories(${NATIVE})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;-fno-math-errno;-ffp-contract=off>")
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE ${HOST_SOURCES})
-target_link_libraries(_core PRIVATE Threads::Threads)
+target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every *_simd.cpp is compiled again for each instruction set that common/isa.h can choose at run time.
 function(add_instruction_set name)

@@ -130,6 +130,23 @@ def test_renders_in_workers_forked_after_a_threaded_render(threads):
     assert_same_bits(list(loader), expected)
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this platform cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_renders_on_threads_of_its_own(threads):
+    scene = random_scene(300, width=96, height=80)
+    threads(3)
+    expected = draw(*scene, pa.SoftmaxBlend()).image.numpy()
+
+    def check():
+        assert torch.get_num_threads() == 3
+        assert (draw(*scene, pa.SoftmaxBlend()).image.numpy() == expected).all()
+
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 @deterministic()
 def test_a_retained_graph_gives_the_same_gradients_again(blend, device):
     tensors, view = random_scene()

@@ -143,6 +143,8 @@ def test_devices_agree(device, monkeypatch):
     assert moved.device.type == device.type and scene.device.type == "cpu"
     view = camera((0, 2, 4), 64)
     expected = scene.render(view).image
+    assert (moved.render(view).image.cpu() - expected).abs().mean() < 2e-3
+    moved.exposure = torch.zeros((), requires_grad=True)  # which takes plain torch
     monkeypatch.setattr("pulsar_app.scene.pixels._SPARSE", ())  # shade every pixel, as a GPU does
     assert (moved.render(view).image.cpu() - expected).abs().mean() < 2e-3
 

@@ -8,7 +8,6 @@
 #include <tuple>
 
 #include "common/device.h"
-#include "common/team.h"
 #include "common/tensor.h"
 
 namespace pulsar {
@@ -21,10 +20,7 @@ template <class Body>
 auto run_on(const Placement& placement, Body body) {
   [[maybe_unused]] const auto [index, stream, threads, isa] = placement;
   const nb::gil_scoped_release unlocked;
-  if (index < 0) {
-    Team team;
-    return body(Cpu{threads, Isa(isa), &team});
-  }
+  if (index < 0) return body(Cpu{threads, Isa(isa)});
 #ifdef PULSAR_CUDA
   const Cuda cuda{index, reinterpret_cast<CUstream_st*>(stream)};
   const CudaScope scope(cuda);

@@ -10,12 +10,9 @@ struct CUstream_st;
 
 namespace pulsar {
 
-class Team;
-
 struct Cpu {
   int threads;
   Isa isa;
-  Team* team;
 };
 
 struct Cuda {

@@ -106,7 +106,9 @@ PULSAR_FN Floats gather(const float* from, Ints index, std::integer_sequence<int
   return RawFloats{from[index.lanes[Lane]]...};
 }
 
-PULSAR_FN Floats gather(const float* from, Ints index) { return gather(from, index, std::make_integer_sequence<int, kLanes>()); }
+PULSAR_FN Floats gather(const float* from, Ints index) {
+  return gather(from, index, std::make_integer_sequence<int, kLanes>());
+}
 
 PULSAR_FN float sum(Floats x) {
   using Quad = float __attribute__((vector_size(16)));

@@ -4,13 +4,16 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <vector>
 
 #include "common/device.h"
 #include "common/real.h"
-#include "common/team.h"
 
 namespace pulsar {
+
+// Calls work(worker) on up to `workers` threads, this one included. `work` must not throw.
+void run_workers(const Cpu& cpu, int workers, const std::function<void(int)>& work);
 
 // Calls body(task, worker) for each task in [0, tasks), handing tasks out as workers become free. worker < cpu.threads.
 template <class Body>
@@ -18,7 +21,7 @@ void parallel_tasks(const Cpu& cpu, int64_t tasks, Body body) {
   std::atomic<int64_t> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
-  cpu.team->run(std::min<int64_t>(cpu.threads, tasks), [&](int worker) {
+  run_workers(cpu, std::min<int64_t>(cpu.threads, tasks), [&](int worker) {
     try {
       for (int64_t task; (task = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) body(task, worker);
     } catch (...) {

@@ -54,14 +54,13 @@ Lists bin_spheres(const Cpu& cpu, const Job& job, const Footprint* footprints, c
   const Census& census = projected.census;
   const Bins bins = census.cheapest_bins(job, kTileShift, kScanCost);
   const int64_t count = bins.count(job), pairs = census.pairs_at(bins.shift), first = Lists::first_position(count);
-  const Cpu few{int(lesser<int64_t>(cpu.threads, ceil_div(greater(job.ids(), pairs), kIdsPerThread))), cpu.isa,
-                cpu.team};
-  const int64_t share = ceil_div(job.ids(), few.threads);
+  const int shares = lesser<int64_t>(cpu.threads, ceil_div(greater(job.ids(), pairs), kIdsPerThread));
+  const int64_t share = ceil_div(job.ids(), shares);
   uint32_t* const words = memory.result(first + pairs);
   Entry* const entries = std::get<0>(memory.take(Array<Entry>{pairs}));
 
-  std::vector<uint32_t> next(few.threads * count);  // [share, bin]
-  parallel_ranges(few, job.ids(), share, [&](int64_t begin, int64_t end) {
+  std::vector<uint32_t> next(shares * count);  // [share, bin]
+  parallel_ranges(cpu, job.ids(), share, [&](int64_t begin, int64_t end) {
     uint32_t* const counts = &next[begin / share * count];
     for_pairs(job, bins, footprints, begin, end, [&](uint32_t bin, Entry) { ++counts[bin]; });
   });
@@ -70,17 +69,17 @@ Lists bin_spheres(const Cpu& cpu, const Job& job, const Footprint* footprints, c
   uint32_t total = 0;
   for (int64_t bin = 0; bin < count; ++bin) {
     starts[bin] = first + total;
-    for (int thread = 0; thread < few.threads; ++thread) total += std::exchange(next[thread * count + bin], total);
+    for (int thread = 0; thread < shares; ++thread) total += std::exchange(next[thread * count + bin], total);
   }
   words[0] = bins.shift, starts[count] = first + total;
 
-  parallel_ranges(few, job.ids(), share, [&](int64_t begin, int64_t end) {
+  parallel_ranges(cpu, job.ids(), share, [&](int64_t begin, int64_t end) {
     uint32_t* const places = &next[begin / share * count];
     for_pairs(job, bins, footprints, begin, end, [&](uint32_t bin, Entry entry) { entries[places[bin]++] = entry; });
   });
 
-  std::vector<std::vector<Entry>> spares(few.threads);
-  parallel_tasks(few, count, [&](int64_t bin, int worker) {
+  std::vector<std::vector<Entry>> spares(cpu.threads);
+  parallel_tasks(cpu, count, [&](int64_t bin, int worker) {
     const uint32_t size = starts[bin + 1] - starts[bin];
     if (spares[worker].size() < size) spares[worker].resize(size);
     const Entry* sorted = sort(entries + (starts[bin] - first), spares[worker].data(), size, census.key_bits());
