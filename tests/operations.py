@@ -75,10 +75,20 @@ def check_refuses_double_backward(operation, *tensors):
         gradients[0].sum().backward()
 
 
+def check_refuses_an_input_cut_between_the_passes(operation, *tensors):
+    """Assigning to `.data` gets past autograd's own check, and the core would read past the end."""
+    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    values = operation(*leaves)
+    leaves[0].data = leaves[0].data[..., :2, :].clone()
+    with pytest.raises((RuntimeError, ValueError), match=r"changed shape|do not broadcast"):
+        values.sum().backward()
+
+
 TORCH_CHECKS = (
     check_compiles,
     check_any_dtype_and_stride,
     check_repeats,
     check_each_gradient_alone,
     check_refuses_double_backward,
+    check_refuses_an_input_cut_between_the_passes,
 )

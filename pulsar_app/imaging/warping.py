@@ -10,7 +10,7 @@ from torch import Tensor
 from pulsar_app.checks import check_choice, check_integer, check_number, check_tensor
 from pulsar_app.imaging.layout import LONGEST_SIDE, check_images, empty_resized, image_size
 from pulsar_app.native import core, placement
-from pulsar_app.native.operation import operation
+from pulsar_app.native.operation import keep, kept, operation
 
 _BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")  # in the core's order
 
@@ -55,16 +55,6 @@ def warp_affine(
     return _warp(images, matrix, int(size[0]), int(size[1]), _BORDERS.index(border), float(border_value), planar)
 
 
-def _strided(images: Tensor, planar: bool) -> tuple[int, Sequence[int], Sequence[int]]:
-    """The address, and the shape and strides as NHWC."""
-    shape, strides = tuple(images.shape), images.stride()
-    if len(shape) == 3:
-        shape, strides = (1, *shape), (0, *strides)
-    if planar:
-        shape, strides = (shape[0], *shape[2:], shape[1]), (strides[0], *strides[2:], strides[1])
-    return images.data_ptr(), shape, strides
-
-
 def _empty_warped(
     images: Tensor, matrix: Tensor, height: int, width: int, border: int, border_value: float, planar: bool
 ) -> Tensor:
@@ -77,7 +67,7 @@ def _warped(
     warped = empty_resized(images, height, width, planar)
     kernel = core.warp_bytes if images.dtype == torch.uint8 else core.warp_floats
     sampling = matrix.contiguous(), matrix.ndim == 2, border, border_value
-    kernel(placement(images), _strided(images, planar), _strided(warped, planar), *sampling)
+    kernel(placement(images), images, warped, planar, *sampling)
     return warped
 
 
@@ -103,19 +93,19 @@ def _gradients(
     scratch = images.new_empty(d_images.shape if repeatable else 0, dtype=torch.int64)
     tiles = math.prod(math.ceil(side / core.image_tile) for side in image_size(d_warped, planar))
     shares = matrix.new_empty((*images.shape[:-3], tiles if to_matrix else 0, 2, 3))
-    inputs = _strided(images, planar), _strided(d_warped, planar), matrix, matrix.ndim == 2, border, border_value
+    inputs = images, d_warped, planar, matrix, matrix.ndim == 2, border, border_value
     core.warp_gradients(placement(images), *inputs, d_images, d_images.numel(), scratch, shares)
     return d_images, shares.sum(-3).sum_to_size(matrix.shape) if to_matrix else matrix.new_empty(0)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
+    keep(ctx, inputs[:2])
     ctx.options = inputs[4:]
 
 
 def _backward(ctx: Any, d_warped: Tensor) -> tuple[Tensor | None, ...]:
     to_images, to_matrix = ctx.needs_input_grad[:2]
-    d_images, d_matrix = _warp_backward(d_warped, *ctx.saved_tensors, to_images, to_matrix, *ctx.options)
+    d_images, d_matrix = _warp_backward(d_warped, *kept(ctx), to_images, to_matrix, *ctx.options)
     return d_images if to_images else None, d_matrix if to_matrix else None, *[None] * 5
 
 

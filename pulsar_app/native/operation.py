@@ -1,6 +1,6 @@
 """Makes a function that calls the core into a torch operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -59,6 +59,24 @@ def operation(
         return record(*arguments) if is_grad_enabled() and _any_requires_grad(*arguments) else run(*arguments)
 
     return call
+
+
+def keep(ctx: Any, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> None:
+    """Saves tensors, or None, for `kept`."""
+    ctx.save_for_backward(*inputs, *outputs)
+    ctx.forms = _forms(inputs)
+
+
+def kept(ctx: Any) -> tuple[Any, ...]:
+    """The inputs and outputs. The core trusts their shapes, and assigning to `.data` gets past autograd's check."""
+    tensors = ctx.saved_tensors
+    if _forms(tensors[: len(ctx.forms)]) != ctx.forms:
+        raise RuntimeError("an input changed shape, dtype or device between the forward and the backward pass")
+    return tensors
+
+
+def _forms(tensors: Sequence[Any]) -> list[Any]:
+    return [None if tensor is None else (tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
 
 
 def needs_gradient(*arguments: Any) -> bool:

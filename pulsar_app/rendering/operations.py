@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pulsar_app import native
 from pulsar_app.model.request import Inputs
-from pulsar_app.native.operation import operation
+from pulsar_app.native.operation import keep, kept, operation
 from pulsar_app.rendering.layout import Layout, layout_of
 
 
@@ -33,10 +33,6 @@ _REQUEST_LENGTH = _INPUT_COUNT + len(Settings._fields)
 _FEATURES, _BACKGROUND = Inputs._fields.index("features"), Inputs._fields.index("background")
 
 
-def _shapes(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple([None if tensor is None else tensor.shape for tensor in arguments[:_INPUT_COUNT]])
-
-
 class _Call:
     """One call of the core on a request."""
 
@@ -44,7 +40,8 @@ class _Call:
         self.placement, self.allocate = native.placement(arguments[0]), native.allocator(arguments[0])
         inputs = arguments[:_INPUT_COUNT]
         height, width, projection, blend, numbers = arguments[_INPUT_COUNT:_REQUEST_LENGTH]
-        self.layout: Layout = layout_of(_shapes(inputs), height, width)
+        shapes = tuple([None if tensor is None else tensor.shape for tensor in inputs])
+        self.layout: Layout = layout_of(shapes, height, width)
         inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
         for number, shape in self.layout.expansions:
             inputs[number] = arguments[number].expand(shape).contiguous()
@@ -131,17 +128,14 @@ def _fake_hits(*arguments: Any) -> tuple[Tensor, ...]:
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     if not inputs[_REQUEST_LENGTH]:
         raise ValueError("a render that needs gradients must keep its traces")
-    ctx.save_for_backward(*inputs[:_INPUT_COUNT], *output)
+    keep(ctx, inputs[:_INPUT_COUNT], output)
     ctx.settings = inputs[_INPUT_COUNT:_REQUEST_LENGTH]
-    ctx.shapes = _shapes(inputs)
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(ctx: Any, of_image: Tensor | None, of_alpha: Any, of_depth: Any, *_: Any) -> tuple[Any, ...]:
-    saved, needs = ctx.saved_tensors, ctx.needs_input_grad
+    saved, needs = kept(ctx), ctx.needs_input_grad
     inputs, outputs, wanted = saved[:_INPUT_COUNT], saved[_INPUT_COUNT:], needs[:_BACKGROUND]
-    if _shapes(inputs) != ctx.shapes:  # assigning to `.data` gets past autograd's own check
-        raise RuntimeError("an input of render changed shape between the forward and the backward pass")
     computed = backward(*inputs, *ctx.settings, *outputs, of_image, of_alpha, of_depth, wanted) if any(wanted) else ()
     remaining = iter(computed)
     gradients = [next(remaining) if want else None for want in wanted] + [None] * (len(needs) - len(wanted))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pulsar_app.checks import check_same_device, check_tensor
 from pulsar_app.native import core, placement
-from pulsar_app.native.operation import operation
+from pulsar_app.native.operation import keep, kept, operation
 
 
 def spherical_harmonics(coefficients: Tensor, directions: Tensor) -> Tensor:
@@ -60,11 +60,11 @@ def _gradients(
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
+    keep(ctx, inputs)
 
 
 def _backward(ctx: Any, d_values: Tensor) -> tuple[Tensor | None, ...]:
-    gradients = _harmonics_backward(d_values, *ctx.saved_tensors, *ctx.needs_input_grad)
+    gradients = _harmonics_backward(d_values, *kept(ctx), *ctx.needs_input_grad)
     return tuple(d if wanted else None for d, wanted in zip(gradients, ctx.needs_input_grad, strict=True))
 
 

@@ -134,21 +134,16 @@ def test_opcheck(device):
     torch.library.opcheck(torch.ops.pulsar_app.pbr_bsdf, (*inputs, 0.08, True))
 
 
-@pytest.mark.parametrize("replacement", [torch.ones(5), torch.ones(2, 3)])
-def test_an_input_replaced_between_the_passes_is_refused(device, replacement):
-    inputs = [tensor.to(device).requires_grad_() for tensor in surface((5,)).values()]
-    values = pbr_bsdf(*inputs)
-    inputs[2].data = replacement.to(device)
-    with pytest.raises(ValueError, match="pos"):
-        values.sum().backward()
-
-
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
         ({"nrm": torch.ones(5, 4)}, ValueError, r"nrm must have shape \[\.\.\., 3\], got \[5, 4\]"),
         ({"pos": torch.ones(4, 3)}, ValueError, r"pos \[4\] do not broadcast"),
         ({"light_pos": (0, 0, 1)}, TypeError, "light_pos must be a torch.Tensor"),
+        ({"view_pos": [0, 0, 1]}, TypeError, "view_pos must be a torch.Tensor"),
+        ({"kd": None}, TypeError, "kd must be a torch.Tensor"),
+        ({"kd": torch.ones(5, 3, dtype=torch.int32)}, TypeError, "kd must have a floating-point dtype"),
+        ({"nrm": torch.ones(5, 3).to_sparse()}, TypeError, "ordinary dense tensors"),
         ({"arm": torch.ones(3, device="meta")}, ValueError, "arm must be on the same device as kd"),
         ({"kd": torch.ones([1] * 9 + [3])}, ValueError, "up to 8 leading dimensions"),
         ({"min_roughness": 2}, ValueError, "min_roughness must be between 0 and 1"),

@@ -32,10 +32,10 @@ void connect_to_torch() {
 bool Strided::read(nb::handle tensor) noexcept {
   if (!PyType_IsSubtype(Py_TYPE(tensor.ptr()), reinterpret_cast<PyTypeObject*>(tensor_type.ptr()))) return false;
   if (table && table->describe) {
-    if (table->describe(tensor.ptr(), this) == 0) return true;
+    if (table->describe(tensor.ptr(), this) == 0) return data || count() == 0;
   } else if ((capsule_ = nb::steal(PyObject_CallFunctionObjArgs(to_capsule.ptr(), tensor.ptr(), nullptr)))) {
     static_cast<dltensor&>(*this) = *static_cast<dltensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor"));
-    return true;
+    return data || count() == 0;
   }
   PyErr_Clear();
   return false;

@@ -8,34 +8,47 @@ namespace pulsar {
 namespace {
 
 using namespace imaging;
-using Axes = std::array<int64_t, 4>;                // images, rows, columns, channels
-using Strided = std::tuple<uintptr_t, Axes, Axes>;  // a tensor's address, shape and strides
+
+// A batch or one image, as images, rows, columns and channels.
+struct Axes {
+  int64_t sizes[4] = {1}, strides[4] = {0};
+
+  Axes(const Strided& tensor, bool planar) {
+    const int from_end[] = {4, planar ? 2 : 3, planar ? 1 : 2, planar ? 3 : 1};
+    for (int axis = tensor.ndim < 4; axis < 4; ++axis) {
+      const int own = tensor.ndim - from_end[axis];
+      sizes[axis] = tensor.shape[own], strides[axis] = tensor.strides[own];
+    }
+  }
+};
 
 template <class T>
-Images<T> images_of(const Strided& tensor) {
-  const auto& [address, shape, strides] = tensor;
-  return {reinterpret_cast<T*>(address), int(shape[1]), int(shape[2]), strides[0], strides[1], strides[2], strides[3]};
+Images<T> images_of(const Strided& tensor, bool planar) {
+  const auto [sizes, strides] = Axes(tensor, planar);
+  return {tensor.address<T>(), int(sizes[1]), int(sizes[2]), strides[0], strides[1], strides[2], strides[3]};
 }
 
 template <class T>
-Warp<T> warp_of(const Strided& in, const Strided& out, const float* matrices, bool shared, int border, float value) {
-  const auto [images, height, width, channels] = std::get<1>(out);
+Warp<T> warp_of(const Strided& in, const Strided& out, bool planar, const float* matrices, bool shared, int border,
+                float value) {
+  const auto [images, height, width, channels] = Axes(out, planar).sizes;
   const Tiles tiles{images, int(height), int(width)};
-  return {tiles, channels, images_of<const T>(in), matrices, shared ? 0 : kMatrix, Border(border), value};
+  return {tiles, channels, images_of<const T>(in, planar), matrices, shared ? 0 : kMatrix, Border(border), value};
 }
 
 template <class T>
-void warp(const Placement& placement, const Strided& in, const Strided& out, Buffer<const float> matrices, bool shared,
-          int border, float border_value) {
-  const Warp<T> warp = warp_of<T>(in, out, matrices, shared, border, border_value);
-  run_on(placement, [&](const auto& device) { warp_forward(device, warp, images_of<T>(out)); });
+void warp(const Placement& placement, const Strided& in, const Strided& out, bool planar, Buffer<const float> matrices,
+          bool shared, int border, float border_value) {
+  const Warp<T> warp = warp_of<T>(in, out, planar, matrices, shared, border, border_value);
+  const Images<T> warped = images_of<T>(out, planar);
+  run_on(placement, [&](const auto& device) { warp_forward(device, warp, warped); });
 }
 
-void warp_gradients(const Placement& placement, const Strided& in, const Strided& d_out, Buffer<const float> matrices,
-                    bool shared, int border, float border_value, Buffer<float> d_in, int64_t d_in_count,
-                    Buffer<int64_t> fixed, Buffer<float> d_matrices) {
-  const Warp<float> warp = warp_of<float>(in, d_out, matrices, shared, border, border_value);
-  const WarpGradients d{images_of<const float>(d_out), d_in, d_in_count, fixed, d_matrices};
+void warp_gradients(const Placement& placement, const Strided& in, const Strided& d_out, bool planar,
+                    Buffer<const float> matrices, bool shared, int border, float border_value, Buffer<float> d_in,
+                    int64_t d_in_count, Buffer<int64_t> fixed, Buffer<float> d_matrices) {
+  const Warp<float> warp = warp_of<float>(in, d_out, planar, matrices, shared, border, border_value);
+  const WarpGradients d{images_of<const float>(d_out, planar), d_in, d_in_count, fixed, d_matrices};
   run_on(placement, [&](const auto& device) { warp_backward(device, warp, d); });
 }
 
