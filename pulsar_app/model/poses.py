@@ -17,7 +17,8 @@ def as_tensors(**arguments: tuple[TensorLike, *tuple[int | str, ...]]) -> list[T
     """Each `name=(value, *trailing shape)` as a tensor, on one device and float32 unless some tensor is float64."""
     given = [value for value, *_ in arguments.values() if isinstance(value, Tensor)]
     dtype = torch.float64 if any(tensor.dtype == torch.float64 for tensor in given) else torch.float32
-    device = next((tensor.device for tensor in given if not tensor.is_cpu), None)
+    devices = [tensor.device for tensor in given if not tensor.is_cpu]
+    device = devices[0] if devices else None
     tensors = []
     for name, (value, *trailing) in arguments.items():
         try:

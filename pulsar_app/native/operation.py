@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import is_grad_enabled
-from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing
+from torch._C import _are_functorch_transforms_active, _is_tracing
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
@@ -56,7 +56,7 @@ def operation(
             return registered(*arguments)
         if _is_transformed():
             return eager.apply(*arguments)
-        return record(*arguments) if is_grad_enabled() and _any_requires_grad(*arguments) else run(*arguments)
+        return record(*arguments) if _is_recorded(arguments) else run(*arguments)
 
     return call
 
@@ -81,9 +81,15 @@ def _forms(tensors: Sequence[Any]) -> list[Any]:
 
 def needs_gradient(*arguments: Any) -> bool:
     """Also true under forward mode and torch.func, so that autograd refuses them and no tangent is dropped."""
-    if not is_compiling() and _is_transformed():
-        return True
-    return is_grad_enabled() and any(isinstance(a, torch.Tensor) and a.requires_grad for a in arguments)
+    return (not is_compiling() and _is_transformed()) or _is_recorded(arguments)
+
+
+def _is_recorded(arguments: Sequence[Any]) -> bool:
+    if is_grad_enabled():
+        for argument in arguments:  # a generator would take longer than the loop
+            if isinstance(argument, torch.Tensor) and argument.requires_grad:
+                return True
+    return False
 
 
 def _is_transformed() -> bool:
