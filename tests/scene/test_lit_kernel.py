@@ -28,7 +28,9 @@ LIGHTS = {
 def objects(device):
     """One for each kind of normal, and materials that differ from point to point."""
     painted = ball(800, device)
-    material = pa.Material(torch.rand(800, 3), 1.2 * torch.rand(800), torch.rand(800))
+    material = pa.Material(
+        *(values.to(device) for values in (torch.rand(800, 3), 1.2 * torch.rand(800), torch.rand(800)))
+    )
     return [
         pa.SceneObject(floor(30, device, half_width=2), translation=(0, -0.6, 0)),
         pa.SceneObject(painted, material=material, scale=0.6),
