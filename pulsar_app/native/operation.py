@@ -27,13 +27,15 @@ def operation(
     save: Callable[..., None] = _save_nothing,
     backward: Callable[..., Any] = _refuse_gradient,
     schema: str | None = None,
+    check: Callable[..., object] | None = None,
 ) -> Callable[..., Any]:
     """Registers `run` as `torch.ops.pulsar_app.<name>` and returns the function to call, with positional arguments.
 
     `run` takes a tensor first, changes no argument, and is annotated unless `schema` is given; `fake` returns empty
     outputs of the same shapes.
     `save` and `backward` are the `setup_context` and `backward` of `torch.library.register_autograd`. A backward
-    kernel is an operation without them, which makes double backward raise.
+    kernel is an operation without them, which makes double backward raise. Where `run` and `fake` check the arguments
+    themselves, `check` does so ahead of the dispatcher, whose errors would hide theirs.
 
     The dispatcher costs more than a small kernel does, so eager calls on plain tensors go around it.
     """
@@ -48,11 +50,13 @@ def operation(
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     eager: Any = type(name, (torch.autograd.Function,), methods)
-    # `Function.apply` does no more than this, once it has looked for torch.func's transforms.
+    # `Function.apply` without its handling of torch.func, which `call` sees to.
     record = super(torch.autograd.Function, eager).apply
 
     def call(*arguments: Any) -> Any:
         if is_compiling() or type(arguments[0]) not in _PLAIN_TENSORS or _is_tracing():
+            if check is not None:
+                check(*arguments)
             return registered(*arguments)
         if _is_transformed():
             return eager.apply(*arguments)

@@ -34,16 +34,14 @@ def pbr_bsdf(
     """
     check_number("min_roughness", min_roughness, 0, 1)
     check_choice("bsdf", bsdf, ("lambert", "frostbite"))
-    if type(kd) is not Tensor:  # the operation checks the rest
-        check_tensor("kd", kd, 3)
     return _bsdf(kd, arm, pos, nrm, view_pos, light_pos, float(min_roughness), bsdf == "frostbite")
 
 
-def _checked_shape(tensors: Sequence[Any]) -> tuple[int, ...]:
-    named = dict(zip(_NAMES, tensors, strict=True))
+def _checked_shape(*arguments: Any) -> tuple[int, ...]:
+    named = dict(zip(_NAMES, arguments, strict=False))
     for name, tensor in named.items():
         check_tensor(name, tensor, 3)
-        check_same_device(name, tensor, "kd", tensors[0])
+        check_same_device(name, tensor, "kd", arguments[0])
     leading = broadcast_shapes(**{name: tuple(tensor.shape)[:-1] for name, tensor in named.items()})
     if len(leading) > _MOST_LEADING_DIMENSIONS:
         raise ValueError(f"tensors may have up to {_MOST_LEADING_DIMENSIONS} leading dimensions, got {list(leading)}")
@@ -52,10 +50,10 @@ def _checked_shape(tensors: Sequence[Any]) -> tuple[int, ...]:
 
 def _with_floats(kernel: Callable[..., Any], tensors: Sequence[Any], *options: Any) -> Any:
     """For tensors that the core has turned down. It sees them first, since these checks outlast a small kernel."""
-    _checked_shape(tensors[:6])
+    _checked_shape(*tensors)
     result = kernel(placement(tensors[0]), allocator(tensors[0]), [tensor.float() for tensor in tensors], *options)
     if result is None:
-        raise TypeError("pbr_bsdf takes ordinary dense tensors, whose shapes stay the same until the backward pass")
+        raise TypeError("pbr_bsdf takes ordinary dense tensors, which must still broadcast in the backward pass")
     return result
 
 
@@ -66,7 +64,7 @@ def _values(*arguments: Any) -> Tensor:
 
 
 def _fake_values(*arguments: Any) -> Tensor:
-    return arguments[0].new_empty(_checked_shape(arguments[:6]), dtype=torch.float32)
+    return arguments[0].new_empty(_checked_shape(*arguments), dtype=torch.float32)
 
 
 def _gradients(*arguments: Any) -> tuple[Tensor | None, ...]:
@@ -82,7 +80,7 @@ def _fake_gradients(*arguments: Any) -> tuple[Tensor | None, ...]:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:6])
+    ctx.save_for_backward(*inputs[:6])  # no need for `keep`: the core reads their shapes again
     ctx.options = inputs[6:]
 
 
@@ -90,7 +88,15 @@ def _backward(ctx: Any, d_values: Tensor) -> tuple[Tensor | None, ...]:
     return *_bsdf_backward(*ctx.saved_tensors, d_values, *ctx.options, ctx.needs_input_grad[:6]), None, None
 
 
-_bsdf = operation("pbr_bsdf", _values, _fake_values, _save, _backward, schema=f"({_TENSORS}, {_OPTIONS}) -> Tensor")
+_bsdf = operation(
+    "pbr_bsdf",
+    _values,
+    _fake_values,
+    _save,
+    _backward,
+    schema=f"({_TENSORS}, {_OPTIONS}) -> Tensor",
+    check=_checked_shape,
+)
 _bsdf_backward = operation(
     "pbr_bsdf_backward",
     _gradients,

@@ -4,11 +4,14 @@ import copy
 import dataclasses
 import multiprocessing
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from clouds import draw, gradients_of, leaves, moved, random_scene, spheres_and_camera
+from desktop import environment
 from operations import deterministic
 
 import pulsar_app as pa
@@ -145,6 +148,24 @@ def test_a_forked_child_renders_on_threads_of_its_own(threads):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process that it was forked")
+def test_renders_when_first_imported_after_a_fork():
+    program = """
+import os, signal, torch
+torch.set_num_threads(3)
+torch.ones(1_000_000).add_(1)  # starts the threads that the child will lack
+if os.fork():
+    raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(120)
+import pulsar_app as pa
+spheres = pa.Spheres(torch.zeros(1, 3), 1.0, torch.ones(1, 1))
+camera = pa.Camera.look_at((0, 0, 4), (0, 0, 0), width=96, height=80, near=1, far=9)
+assert pa.render(spheres, camera, pa.NearestBlend()).alpha[40, 48] == 1
+os._exit(0)
+"""
+    assert subprocess.run([sys.executable, "-c", program], env=environment(), check=False).returncode == 0
 
 
 @deterministic()

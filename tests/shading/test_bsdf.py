@@ -153,3 +153,9 @@ def test_opcheck(device):
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         pbr_bsdf(**surface((5,)) | change)
+
+
+def test_bad_arguments_are_named_under_compile_too():
+    torch.compiler.reset()
+    with pytest.raises(ValueError, match=r"pos \[4\] do not broadcast"):
+        torch.compile(pbr_bsdf, backend="aot_eager")(**surface((5,)) | {"pos": torch.ones(4, 3)})

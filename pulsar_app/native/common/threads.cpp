@@ -5,6 +5,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cstdio>
+#include <fstream>
+#include <string>
 #include <system_error>
 #include <thread>
 
@@ -13,7 +16,17 @@ namespace {
 
 using Parallel = void (*)(void (*body)(void*), void* argument, unsigned threads, unsigned flags);
 
-const pid_t kFirstProcess = getpid();
+// Whether this process was forked and has not started a program since. Linux tells in the ninth field.
+bool is_a_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  unsigned flags = 0;
+  std::sscanf(status.c_str() + (status.rfind(')') + 1), "%*s %*s %*s %*s %*s %*s %u", &flags);
+  return flags & kForkedWithoutExec;
+}
+
+const pid_t kFirstProcess = is_a_fork() ? 0 : getpid();
 
 // Null without such a runtime, and after a fork, which its threads do not survive.
 Parallel openmp_parallel() {
