@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from pulsar_app.model import poses
 from pulsar_app.model.camera import Camera
 from pulsar_app.scene import views
+from pulsar_app.scene.objects import FEW_POINTS
 from pulsar_app.shading.fields import Vector
 from pulsar_app.shading.vectors import level_axes
 
@@ -122,7 +123,9 @@ class Orbit:
         """From the same side, so that the scene just fits."""
         side = torch.from_numpy(-self.axes[2]).float()
         eye, target = map(as_array, views.fitted_view(bounds, side, up, aspect, self.fov_y, self.projection))
-        return replace(self, target=target, distance=float(np.linalg.norm(eye - target)))
+        depth = _middle_depth(eye, self.axes, bounds)
+        distance = depth if self.projection == "perspective" else float(np.linalg.norm(eye - target))
+        return replace(self, target=eye + depth * self.axes[2], distance=distance)
 
     def toward(self, goal: "Orbit", share: float) -> "Orbit":
         """That share of the way to another view."""
@@ -145,11 +148,16 @@ def as_array(values: Vector | Array) -> Array:
     return torch.as_tensor(values, dtype=torch.float64, device="cpu").numpy(force=True)
 
 
+def _middle_depth(eye: Array, axes: Array, bounds: views.Bounds) -> float:
+    """The median, since a scan's centre may be the empty space between its subject and a far wall."""
+    points = bounds.points if len(bounds.points) > FEW_POINTS else bounds.centre
+    return float(np.median((as_array(points) - eye) @ axes[2]))
+
+
 def _subject_depth(eye: Array, axes: Array, bounds: views.Bounds) -> float:
-    """The scene's centre from outside it. From within, such as in a room, the points nearest the line of sight."""
-    centre = axes @ (as_array(bounds.centre) - eye)
-    if centre[2] > bounds.radius:
-        return float(centre[2])
+    """The scene's middle from outside it. From within, such as in a room, the points nearest the line of sight."""
+    if axes[2] @ (as_array(bounds.centre) - eye) > bounds.radius:
+        return _middle_depth(eye, axes, bounds)
     local = (as_array(bounds.points) - eye) @ axes.T
     ahead = local[local[:, 2] > 0]
     if len(ahead) == 0:

@@ -1,6 +1,7 @@
 """The mouse and the keys, judged by the pictures that they lead to."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -149,3 +150,13 @@ def test_a_camera_inside_a_room_orbits_the_wall_that_it_faces():
     assert orbit.target == pytest.approx([0, 0, -1], abs=0.1)
     assert math.isclose(orbit.fov_y, 60, rel_tol=1e-5)
     assert torch.allclose(orbit.camera((40, 30), bounds).world_to_camera, camera.world_to_camera, atol=1e-6)
+
+
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+def test_a_scan_orbits_about_its_subject_and_not_the_space_before_a_far_wall(projection):
+    subject, wall = 0.2 * torch.rand(3000, 3) - 0.1, (torch.rand(1500, 3) - 0.5) * torch.tensor([2, 2, 0.01])
+    bounds = pa.Scene([pa.SceneObject(pa.PointCloud(torch.cat([subject, wall - torch.tensor([0, 0, 3])])))])._bounds()
+    fitted = replace(Orbit.from_side((0, 0, 1), (0, 1, 0)), projection=projection).fitted(bounds, (0, 1, 0), 1)
+    reopened = Orbit.from_camera(fitted.camera((64, 64), bounds), bounds, 1)
+    for orbit in (fitted, reopened):
+        assert orbit.turned(1, 0.3, (0, 1, 0)).on_screen(np.zeros(3)) == pytest.approx((0, 0), abs=0.1)
