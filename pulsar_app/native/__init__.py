@@ -51,7 +51,7 @@ def placement(tensor: torch.Tensor) -> tuple[int, int, int, int]:
 
 
 def allocator(tensor: torch.Tensor) -> Allocator:
-    """For this tensor's device. Torch's generated code allocates so too, in a third of the time of `torch.empty`."""
+    """For this tensor's device. It goes around the dispatcher, as torch's own generated code does."""
     if tensor.is_cpu:
         return _guards._empty_strided_cpu
     if tensor.get_device() == torch._C._cuda_getDevice():

@@ -33,11 +33,9 @@ class Draft:
 
     Attributes:
         points: draw about this many spheres at most, enlarged. The subset is kept until the number changes.
-        occlusion: False leaves out ambient occlusion.
     """
 
     points: int | None = None
-    occlusion: bool = True
 
 
 def draw(scene: "Scene", camera: Camera, output: str = "display", draft: Draft | None = None) -> Frame:
@@ -144,7 +142,7 @@ class _Drawing:
 
     def _hidden(self) -> Tensor | None:
         strength = self.scene.ambient_occlusion
-        if not strength or (self.draft and not self.draft.occlusion):
+        if not strength:
             return None
         side, pairs = (100, 4) if self.draft and self.scene.device.type == "cpu" else (400, 8)
         hidden = occlusion.ambient_occlusion(self.frame.depth, self.camera, self._thickness(), side=side, pairs=pairs)

@@ -162,11 +162,9 @@ class Scene(Checked):
         image, alpha, depth = (torch.stack(each).unflatten(0, batch) for each in pictures)
         return Frame(image, alpha, depth)
 
-    def _draft(
-        self, camera: Camera, *, output: str = "display", points: int | None = None, occlusion: bool = True
-    ) -> Frame:
+    def _draft(self, camera: Camera, *, output: str = "display", points: int | None = None) -> Frame:
         """A quick frame for a moving view: see `Draft`."""
-        return draw(self, camera, output, Draft(points, occlusion))
+        return draw(self, camera, output, Draft(points))
 
     def _camera(self) -> Camera:
         return self.framing() if self.camera is None else self.camera
