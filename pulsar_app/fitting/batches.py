@@ -30,17 +30,15 @@ class _Stack:
     """Views whose cameras can be rendered as one batch."""
 
     def __init__(self, views: Sequence[View], numbers: list[int], device: torch.device) -> None:
-        camera = Camera.stack([views[number].camera.to("cpu") for number in numbers])
-        pose, intrinsics = camera.world_to_camera.detach().float(), camera.intrinsics.detach().float()
-        camera = replace(camera, world_to_camera=pose, intrinsics=intrinsics)
+        camera = plain_camera(Camera.stack([views[number].camera.to("cpu") for number in numbers]))
+        pose = camera.world_to_camera
         # Parallel rays come from an eye that is very far behind.
         eyes = camera.eye if camera.projection == "perspective" else camera.eye - 1e4 * camera.far * pose[:, 2, :3]
         self.camera, self.eyes = camera.to(device), eyes.to(device)
         self.numbers = torch.tensor(numbers, device=device)
         self.photographs = torch.empty(len(numbers), camera.height, camera.width, 4, dtype=torch.uint8, device=device)
         for photograph, number in zip(self.photographs, numbers, strict=True):
-            image = views[number].image.to(device)
-            photograph.copy_(F.pad(image, (0, 4 - image.shape[-1]), value=255))
+            photograph.copy_(with_alpha(views[number].image.to(device)))
 
     def batches(self, order: Tensor, backgrounds: Tensor, size: int) -> Iterator[Batch]:
         # Gathered once, so that a batch costs slices and one launch.
@@ -93,6 +91,17 @@ class ViewStore:
         if random_backgrounds:
             backgrounds = torch.from_numpy(random.random((len(order), 3), np.float32)).to(device)
         return stack.batches(torch.from_numpy(order).to(device), backgrounds, min(size, len(stack.numbers)))
+
+
+def plain_camera(camera: Camera) -> Camera:
+    """The camera in float32 on the CPU, without gradients."""
+    pose, intrinsics = (tensor.detach().float().cpu() for tensor in (camera.world_to_camera, camera.intrinsics))
+    return replace(camera, world_to_camera=pose, intrinsics=intrinsics)
+
+
+def with_alpha(image: Tensor) -> Tensor:
+    """uint8 `[H, W, 3 or 4]` with four channels."""
+    return F.pad(image, (0, 4 - image.shape[-1]), value=255)
 
 
 def shrunk(view: View, factor: float) -> View:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pulsar_app.fitting import kernels
+from pulsar_app.fitting.batches import with_alpha
 from pulsar_app.fitting.captures import View
 from pulsar_app.fitting.training import psnr
 from pulsar_app.scene import Scene
@@ -23,7 +23,7 @@ class Comparison(NamedTuple):
 def compare_with_view(scene: Scene, view: View, background: tuple[float, float, float]) -> Comparison:
     """Goes through `Scene.render`, so that the figures are those of the picture that a user gets."""
     image = scene.render(view.camera).image.clamp(0, 1).contiguous()
-    photograph = F.pad(view.image.to(image.device), (0, 4 - view.image.shape[-1]), value=255).contiguous()
+    photograph = with_alpha(view.image.to(image.device)).contiguous()
     first = torch.zeros(1, dtype=torch.int64, device=image.device)
     targets = kernels.composite_targets(photograph[None], first, image.new_tensor([background]))
     similarity, _ = kernels.compare(image[None], targets, 1.0)

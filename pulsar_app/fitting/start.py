@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from pulsar_app.fitting.batches import shrunk
+from pulsar_app.fitting.batches import plain_camera, shrunk
 from pulsar_app.fitting.captures import Capture, View
 from pulsar_app.fitting.triangulation import triangulate
 from pulsar_app.model import poses
@@ -31,7 +30,8 @@ class Start(NamedTuple):
 def find_start(capture: Capture, count: int, background: Tensor, seed: int, device: torch.device) -> Start:
     """At most `count` spheres on the CPU: at the sparse points, else inside the masks, else at matched features."""
     random = torch.Generator().manual_seed(seed)
-    views = [_on_cpu(view) for view in capture.train[:: math.ceil(len(capture.train) / _MAX_VIEWS)]]
+    chosen = capture.train[:: math.ceil(len(capture.train) / _MAX_VIEWS)]
+    views = [View(view.name, plain_camera(view.camera), view.image.cpu()) for view in chosen]
     focus = _focus_distance(views)
     positions, colors = _sparse_points(capture)
     if len(positions) < _ENOUGH_POINTS and len(views) > 2 and _has_masks(views):
@@ -48,11 +48,6 @@ def find_start(capture: Capture, count: int, background: Tensor, seed: int, devi
         raise ValueError("there is nothing to fit: every training image is wholly transparent")
     positions, colors = _at_most(count, random, positions, colors)
     return Start(positions, colors, _radii(positions, views))
-
-
-def _on_cpu(view: View) -> View:
-    pose, intrinsics = view.camera.world_to_camera.detach().float(), view.camera.intrinsics.detach().float()
-    return View(view.name, replace(view.camera, world_to_camera=pose, intrinsics=intrinsics), view.image).to("cpu")
 
 
 def _sparse_points(capture: Capture) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pulsar_app.fitting.batches import shrunk
+from pulsar_app.fitting.batches import plain_camera, shrunk
 from pulsar_app.fitting.captures import View
 from pulsar_app.model import poses
 
@@ -47,13 +47,13 @@ def _detect(view: View) -> _Features:
     import cv2
 
     view = shrunk(view, max(view.camera.width, view.camera.height) / _MAX_SIDE)
-    camera, image = view.camera.to("cpu"), view.image[..., :3].cpu().contiguous()
+    camera, image = plain_camera(view.camera), view.image[..., :3].cpu().contiguous()
     grey = cv2.cvtColor(image.numpy(), cv2.COLOR_RGB2GRAY)
     sift = cv2.SIFT.create(_FEATURES_PER_VIEW, contrastThreshold=0.02, enable_precise_upscale=True)
     points, descriptors = sift.detectAndCompute(grey, None)
     uv = torch.tensor([point.pt for point in points]).reshape(-1, 2) + 0.5
-    focal, centre = camera.intrinsics.detach().float().split(2)
-    camera_to_world = poses.inverse(camera.world_to_camera.detach().float())
+    focal, centre = camera.intrinsics.split(2)
+    camera_to_world = poses.inverse(camera.world_to_camera)
     rays = F.pad((uv - centre) / focal, (0, 1), value=1) @ camera_to_world[:3, :3].T
     # The square root makes the dot product of two descriptors their Hellinger similarity.
     roots = torch.from_numpy(np.sqrt(descriptors)) if points else torch.zeros(0, 128)
@@ -63,7 +63,7 @@ def _detect(view: View) -> _Features:
 
 def _pairs(views: Sequence[View]) -> list[tuple[int, int]]:
     """Views that stand close together and face the same way."""
-    pose = poses.inverse(torch.stack([view.camera.world_to_camera.detach().float().cpu() for view in views]))
+    pose = poses.inverse(torch.stack([plain_camera(view.camera).world_to_camera for view in views]))
     eyes, forwards = pose[:, :3, 3], pose[:, :3, 2]
     eyes = (eyes - eyes.mean(0)) / eyes.std(0).norm().clamp(min=1e-20)
     places = torch.cat([eyes, forwards], 1)

@@ -13,7 +13,6 @@ from pulsar_app.model.spheres import Spheres
 
 MAX_TOP_K = 1024
 
-Scalar = Tensor | float  # named, since torch 2.7 cannot compile a union in an inner function's signature
 Background = Tensor | Sequence[float] | None
 
 
@@ -56,7 +55,7 @@ def checked_inputs(spheres: Any, camera: Any, blend: Any, background: Any, top_k
     def converted(tensor: Tensor) -> Tensor:
         return tensor if tensor.dtype == dtype and tensor.device == device else tensor.to(device, dtype)
 
-    def per_sphere(value: Scalar) -> Tensor:
+    def per_sphere(value: "Tensor | float") -> Tensor:  # quoted, or torch 2.7 cannot compile it
         if not isinstance(value, Tensor):
             return torch.full((1,), value, dtype=dtype, device=device)
         return converted(value if value.ndim else value[None])

@@ -89,6 +89,13 @@ def turn_about(axis: Tensor, angle: Tensor) -> Tensor:
     return angle.cos() * identity + angle.sin() * cross + (1 - angle.cos()) * axis[:, None] * axis
 
 
+def nearby_origin(positions: Tensor) -> Tensor:
+    """Zero, or whole numbers amid float64 `positions` `[N, 3]` that are too far from zero for float32."""
+    if len(positions) and (middle := positions.nanmedian(0).values.nan_to_num(0, 0, 0)).abs().max() > FAR_AWAY:
+        return middle.round()
+    return torch.zeros(3, dtype=torch.float64)
+
+
 def placed_origin(origin: Tensor, scale: Scalar, rotation: Vector, translation: Vector) -> Tensor:
     """Where a cloud's origin goes, in float64 on the CPU."""
     matrix, moved = rotation_matrix(rotation), _exact(origin) * _exact(scale)

@@ -1,4 +1,4 @@
-"""Lights a frame in one kernel where no gradient is wanted. Plain torch takes some two hundred operations."""
+"""Lights a frame in one kernel where no gradient is wanted."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -16,7 +16,7 @@ from pulsar_app.points import PointCloud
 from pulsar_app.points.sampling import MOST_SAMPLES
 from pulsar_app.scene import schema
 from pulsar_app.scene.cameras import camera_from_entry
-from pulsar_app.scene.geometry import FAR_AWAY
+from pulsar_app.scene.geometry import nearby_origin
 from pulsar_app.scene.materials import COORDINATES, ColorBy, Material
 from pulsar_app.scene.model import Scene
 from pulsar_app.scene.objects import SceneObject, Source
@@ -103,9 +103,7 @@ def _material(entry: schema.Material, item: SceneObject) -> Material:
 
 def _inline_cloud(entry: schema.Spheres) -> PointCloud:
     positions = torch.tensor(entry.positions, dtype=torch.float64).reshape(-1, 3)
-    origin = torch.zeros(3, dtype=torch.float64)
-    if len(positions) and (middle := positions.median(0).values).abs().max() > FAR_AWAY:
-        origin = middle.round()
+    origin = nearby_origin(positions)
     lists = entry.model_dump(exclude={"positions", "attributes"})
     values: dict[str, Any] = {name: torch.tensor(rows).float() for name, rows in lists.items() if rows}
     attributes = {name: torch.tensor(rows, dtype=torch.float64) for name, rows in entry.attributes.items()}

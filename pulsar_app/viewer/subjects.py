@@ -11,7 +11,7 @@ from torch import Tensor
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.points import PointCloud
 from pulsar_app.scene import ColorBy, Material, Scene, SceneObject
-from pulsar_app.scene.geometry import FAR_AWAY
+from pulsar_app.scene.geometry import nearby_origin
 from pulsar_app.shading.fields import copied
 
 
@@ -46,10 +46,9 @@ def source_files(scene: Scene) -> set[Path]:
 def _points_object(positions: Tensor, colors: Any) -> SceneObject:
     """Colours are `[N, 3]` in 0..1 or as bytes, or values `[N]` for a colour map."""
     origin = torch.zeros(3, dtype=torch.float64)
-    if positions.dtype == torch.float64 and positions.shape[1:] == (3,) and len(positions):
-        middle = positions.nanmedian(0).values.nan_to_num(0, 0, 0)
-        if middle.abs().max() > FAR_AWAY:
-            origin, positions = middle.round(), positions - middle.round()
+    if positions.dtype == torch.float64 and positions.shape[1:] == (3,):
+        origin = nearby_origin(positions)
+        positions = positions - origin.to(positions) if origin.any() else positions
     cloud = PointCloud(positions.float(), origin=origin)
     if colors is None:
         return SceneObject(cloud)

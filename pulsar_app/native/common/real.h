@@ -14,6 +14,8 @@
 
 namespace pulsar {
 
+constexpr float kLog2E = 1.44269504f;
+
 // The type of a comparison of two R: bool for float, a mask for a vector.
 template <class R>
 using MaskOf = decltype(R() < R());
@@ -51,7 +53,7 @@ PULSAR_FN float mul_add(float a, float b, float c) {
 #endif
 }
 
-// On the device the next four are one instruction each, good to two units in the last place.
+// On the device the next four are one approximate instruction each, good to a few parts in ten million.
 PULSAR_FN float root(float x) {
 #ifdef __CUDA_ARCH__
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));

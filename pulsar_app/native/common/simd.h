@@ -131,7 +131,7 @@ PULSAR_FN Floats power_of_two(Floats x) {
   return select(x < -80.f, Floats(0.f), series * whole);
 }
 
-// For positive normal numbers, good to about 1e-7.
+// For positive normal numbers.
 PULSAR_FN Floats log_two(Floats x) {
   constexpr int32_t kRootOfHalf = 0x3f3504f3;  // the mantissa is brought between this and its double
   const RawInts exponent = ((RawInts)x.lanes - kRootOfHalf) >> 23;

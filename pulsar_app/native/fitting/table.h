@@ -12,7 +12,6 @@ namespace pulsar::fitting {
 
 constexpr int kRadiusRow = 3, kOpacityRow = 4, kColorRow = 5;
 constexpr int kMaxTerms = 16;
-constexpr float kLog2E = 1.44269504f;
 
 // What the renderer takes, or the gradients of the same.
 template <class Float>

@@ -1,4 +1,4 @@
-// Lights one rendered frame, without gradients. scene/lit_frame.py is its twin, and has the reasons for each step.
+// Lights one rendered frame, without gradients. scene/lit_frame.py is its twin.
 #pragma once
 
 #include "common/device.h"

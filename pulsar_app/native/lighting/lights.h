@@ -6,23 +6,16 @@
 
 namespace pulsar::lighting {
 
-constexpr float kLogTwoOfE = 1.44269504f;
-
 template <class R>
 struct Surface {
   Vec3<R> position, normal, view, color;
   R roughness, metallic, thickness;
 };
 
-template <class R>
-PULSAR_FN Vec3<R> spread(const float* values) {
-  return {values[0], values[1], values[2]};
-}
-
 // The top left 3x3 of a matrix whose rows are `pitch` apart, times a vector.
 template <class R>
 PULSAR_FN Vec3<R> turn(const float* matrix, int pitch, Vec3<R> v) {
-  return {dot(spread<R>(matrix), v), dot(spread<R>(matrix + pitch), v), dot(spread<R>(matrix + 2 * pitch), v)};
+  return {dot(load_vec3<R>(matrix), v), dot(load_vec3<R>(matrix + pitch), v), dot(load_vec3<R>(matrix + 2 * pitch), v)};
 }
 
 // How much of a light reaches the surface. A point light is `distance` away.
@@ -48,7 +41,7 @@ PULSAR_FN R visibility(const ShadowMap& map, const Surface<R>& surface, bool per
   const R mean = tap.channel(0), least_deviation = 1e-3f * kWarp * mean;
   const R variance = greater(tap.channel(1) - mean * mean, least_deviation * least_deviation);
   const R warped = clamp((local.z - map.near) * (kWarp / (map.far - map.near)), R(0.f), R(kWarp));
-  const R behind = greater(power_of_two(warped * kLogTwoOfE) - mean, R(0.f));
+  const R behind = greater(power_of_two(warped * kLog2E) - mean, R(0.f));
   const R chance = variance * reciprocal(variance + behind * behind);
   return clamp((chance - kLeak) * (1 / (1 - kLeak)), R(0.f), R(1.f));
 }
@@ -58,7 +51,7 @@ template <class R>
 PULSAR_FN Vec3<R> lit_by_lamp(const Light& light, const Surface<R>& s) {
   constexpr float kLeastRoughness = 0.08f;
   const bool near = light.kind == LightKind::point;
-  const Vec3<R> to_light = near ? spread<R>(light.aim) - s.position : spread<R>(light.aim) * -1.f;
+  const Vec3<R> to_light = near ? load_vec3<R>(light.aim) - s.position : load_vec3<R>(light.aim) * -1.f;
   const R square = dot(to_light, to_light);
   R share = near ? reciprocal(greater(square, R(1e-12f))) : R(1.f);
   if (light.shadows.moments.texels) share = share * visibility(light.shadows, s, near, root(square));

@@ -51,7 +51,7 @@ class Pixel {
 
   PULSAR_FN Surface<R> surface() const {
     const float *pose = job_.pose, *lens = job_.intrinsics;
-    const V right = spread<R>(pose), down = spread<R>(pose + 4), forward = spread<R>(pose + 8);
+    const V right = load_vec3<R>(pose), down = load_vec3<R>(pose + 4), forward = load_vec3<R>(pose + 8);
     const V eye = right * -pose[3] - down * pose[7] - forward * pose[11];
     const V aside =
         right * ((to_float(column_) + 0.5f - lens[2]) / lens[0]) + down * ((row_ + 0.5f - lens[3]) / lens[1]);
@@ -90,12 +90,12 @@ class Pixel {
   }
 
   PULSAR_FN V radiance(const Surface<R>& seen) const {
-    const R openness = job_.hidden ? power_of_two(-kLogTwoOfE * plane(job_.hidden)) : R(1.f);
+    const R openness = job_.hidden ? power_of_two(-kLog2E * plane(job_.hidden)) : R(1.f);
     V total{0.f, 0.f, 0.f};
     for (const Light* light = job_.lights; light < job_.lights + job_.light_count; ++light) {
       const bool is_lamp = light->kind == LightKind::directional || light->kind == LightKind::point;
       const V reflected = is_lamp ? lit_by_lamp(*light, seen) : lit_from_around(*light, job_.albedos, seen) * openness;
-      total = total + reflected * spread<R>(light->power);
+      total = total + reflected * load_vec3<R>(light->power);
     }
     return total;
   }

@@ -9,6 +9,7 @@
 
 namespace pulsar::lighting {
 
+using shading::load_vec3;
 using shading::Vec3;
 
 constexpr float kPi = 3.14159265358979f;
@@ -34,11 +35,11 @@ struct Tap {
                mix(gather(lower, corner), gather(lower + 1, corner), across), down);
   }
 
-  // Of a panorama. A vector's lanes each load whole texels, which is several times quicker than gathering channels.
+  // Of a panorama. A vector's lanes each load whole texels, which touches fewer cache lines than planes would.
   PULSAR_FN Vec3<R> color() const {
     if constexpr (std::is_same_v<R, float>) {
       const float *upper = texture.texels + 3 * corner, *lower = upper + 3 * texture.width;
-      const auto row = [&](const float* at) { return mix(shading::load_vec3(at), shading::load_vec3(at + 3), across); };
+      const auto row = [&](const float* at) { return mix(load_vec3(at), load_vec3(at + 3), across); };
       return mix(row(upper), row(lower), down);
     } else {
       return lane_colors(std::make_integer_sequence<int, sizeof(R) / sizeof(float)>());
@@ -78,7 +79,7 @@ struct Tap {
   }
 };
 
-// atan2, good to 3e-7.
+// atan2, for vectors too.
 template <class R>
 PULSAR_FN R angle_of(R y, R x) {
   const R along = magnitude(x), aside = magnitude(y);

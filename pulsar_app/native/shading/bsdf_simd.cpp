@@ -53,7 +53,7 @@ PULSAR_FN Floats load_strided(const float* from, int64_t stride, std::integer_se
 }
 
 PULSAR_FN Vec3<Floats> load_row(const float* from, int64_t stride, int64_t step) {
-  if (stride == 0) return {from[0], from[step], from[2 * step]};
+  if (stride == 0) return load_vec3<Floats>(from, step);
   if (stride == 3 && step == 1) return load_packed(from, Lanes());
   return {load_strided(from, stride, Lanes()), load_strided(from + step, stride, Lanes()),
           load_strided(from + 2 * step, stride, Lanes())};

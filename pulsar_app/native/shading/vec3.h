@@ -33,7 +33,11 @@ struct Unit : Vec3<R> {
   PULSAR_FN Vec3<R> backward(Vec3<R> d_unit) const { return (d_unit - *this * dot(*this, d_unit)) * inverse_length; }
 };
 
-PULSAR_FN Vec3<float> load_vec3(const float* from, int64_t step = 1) { return {from[0], from[step], from[2 * step]}; }
+// Every lane of a vector gets the same values.
+template <class R = float>
+PULSAR_FN Vec3<R> load_vec3(const float* from, int64_t step = 1) {
+  return {from[0], from[step], from[2 * step]};
+}
 
 PULSAR_FN void store_vec3(float* to, Vec3<float> value) {
   to[0] = value.x;

@@ -90,7 +90,6 @@ class Softmax : public SolidShape {
   }
 
  private:
-  static constexpr float kLog2E = 1.44269504f;
   static constexpr float kKeySteps = 32768;  // from far to near: under 16 bits, so two passes of the sort
   static constexpr uint32_t kLastKey = 1u << 30;
   static constexpr float kLeastCloseness = 3e-8f;  // a hit that rounds onto the rim must not zero the denominator
