@@ -8,7 +8,9 @@ from pulsar_app.points import names as spellings
 from pulsar_app.points.table import NORMAL, RGB, XYZ, Array, Columns, sample_rows
 
 SKIPPED = "_"
+MOST_USUAL_COLUMNS = 16  # more are as likely to be points, or the pixels of a row, as the values of one point
 
+_MAY_BE_SWAPPED = "northing and easting may be swapped"
 _LARGEST_LABEL = 31  # LAS's return numbers and usual classes are no larger
 
 
@@ -125,23 +127,55 @@ def guess_coordinates(matrix: Array, has_text_ids: bool) -> tuple[tuple[int, int
     if len(sample) == 0:
         return (0, 1, 2), None
     first = int(not has_text_ids and _starts_with_point_numbers(sample))
-    if not (first or has_text_ids) or not _are_map_coordinates(sample[:, first : first + 2]):
+    if not (first or has_text_ids):
+        return (0, 1, 2), _doubt_about_first_three(sample)
+    if not _are_map_coordinates(sample[:, first : first + 2]):
         return (first, first + 1, first + 2), "the first column seems to number the points" if first else None
-    one, other = np.median(sample[:, first : first + 2], axis=0)
-    swapped = int(one > 1e6 > other)  # as in UTM, whose eastings have six digits
-    return (first + swapped, first + 1 - swapped, first + 2), "northing and easting may be swapped"
+    swapped = int(_has_northing_first(sample[:, first : first + 2]))
+    return (first + swapped, first + 1 - swapped, first + 2), _MAY_BE_SWAPPED
+
+
+def _doubt_about_first_three(sample: Array) -> str | None:
+    if _has_northing_first(sample[:, :2]):
+        return _MAY_BE_SWAPPED
+    if len(sample) > 1 and _may_start_with_point_numbers(sample):
+        return "the first column may number the points"
+    if sample.shape[1] > max(len(sample), MOST_USUAL_COLUMNS):
+        return "it has more columns than rows, so each column may be a point"
+    return None
+
+
+def _has_northing_first(pair: Array) -> bool:
+    one, other = np.median(pair, axis=0)
+    return bool(one > 1e6 > other and _are_map_coordinates(pair))  # as in UTM, whose eastings have six digits
 
 
 def _starts_with_point_numbers(sample: Array) -> bool:
     numbers, width = sample[:, 0], sample.shape[1]
     if width < 4 or (numbers != numbers.round()).any():
         return False
-    fractional = (sample[:, 1:4] != sample[:, 1:4].round()).any(axis=0)
-    if _are_map_coordinates(sample[:, 1:3]) and (fractional[:2].all() or sample[:, 1:3].min() > 1e5):
-        return len(np.unique(numbers)) > 0.9 * len(numbers)
-    return bool(len(numbers) >= 5 and width in (4, 5, 7) and fractional.all() and (np.diff(numbers) > 0).all())
+    pair = sample[:, 1:3]
+    if _are_map_coordinates(pair) and (_are_fractional(pair) or np.abs(pair).min() > 1e5):
+        return _are_mostly_distinct(numbers) or bool(np.abs(numbers).max() < 1e5 < np.abs(pair).min())
+    return len(numbers) >= 5 and width in (4, 5, 7) and _may_start_with_point_numbers(sample)
+
+
+def _may_start_with_point_numbers(sample: Array) -> bool:
+    """Whether the first column has distinct whole numbers, and the next three have fractions."""
+    numbers = sample[:, 0]
+    is_count = not _are_fractional(sample[:, :1]) and numbers.min() >= 0 and _are_mostly_distinct(numbers)
+    return bool(sample.shape[1] >= 4 and is_count and _are_fractional(sample[:, 1:4]))
+
+
+def _are_fractional(columns: Array) -> bool:
+    return bool((columns != columns.round()).any(axis=0).all())
+
+
+def _are_mostly_distinct(numbers: Array) -> bool:
+    return len(np.unique(numbers)) > 0.9 * len(numbers)
 
 
 def _are_map_coordinates(pair: Array) -> bool:
     """Far from zero compared with their spread. A site's own grid often starts at 1,000 or 5,000."""
-    return bool((np.median(pair, axis=0) > np.maximum(900, 2 * pair.std(axis=0))).all() and pair.min() > 0)
+    one_sided = (pair.min(axis=0) > 0) | (pair.max(axis=0) < 0)
+    return bool((np.abs(np.median(pair, axis=0)) > np.maximum(900, 2 * pair.std(axis=0))).all() and one_sided.all())

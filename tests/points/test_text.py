@@ -104,6 +104,8 @@ def test_a_guess_or_a_loss_is_reported(load, text, warning):
         ("x,y,time\n1,2,3\n", "no x, y and z"),
         ("x,y,z,x\n1,2,3,4\n", "'x' twice"),
         ("x,y\n1,2\n", "no line of three or more numbers"),
+        ("ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "Esri grid"),
+        ("1,2.5,3.5,4\n2,2.5,3.5,4\nCP1,2.5,3.5,4\n", "'CP1' in column 1.*name the columns"),
         ("nan nan nan\n", "none of its 1 points"),
         ("1 2 3\n".encode("utf-16"), "UTF-16"),
         ("1 " * 40_000, "a line of 65,536 characters"),

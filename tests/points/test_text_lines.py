@@ -24,6 +24,7 @@ def survey(numbers, order="{n},{north},{east},{z},GND"):
         (survey(range(1, 7)), "3, 2 and 4"),
         (survey([907, 12, 13], "{n} {north} {east} {z}"), "3, 2 and 4"),
         (survey(["A1", "B7"]), "3, 2 and 4"),
+        (survey([1, 1, 2, 2]), "3, 2 and 4"),
         (survey([1, 2, 9], "{n};{east};{north};{z};101"), "2, 3 and 4"),
     ],
 )
@@ -31,6 +32,25 @@ def test_a_surveyors_list_says_which_order_was_taken(load, text, taken):
     with pytest.warns(UserWarning, match=f"took columns {taken} as x, y and z .northing and easting may be swapped"):
         cloud = load("a.csv", text)
     assert (len(cloud), coordinates(cloud)[0]) == (text.count("\n"), [500000.5, 5400000.25, 100.125])
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "warning"),
+    [
+        ("".join(f"{n},1.5,2.5,3.5,GND\n" for n in (101, 102, 7, 8, 3000)), [1.5, 2.5, 3.5], "seems to number"),
+        ("".join(f"{n},-120000.5,-3000.5,7\n" for n in (9, 2)), [-120000.5, -3000.5, 7], "may be swapped"),
+        ("".join(f"{n},1.5,2.5,3.5,0,0\n" for n in range(9)), [0, 1.5, 2.5], "first column may number"),
+        (survey([1, 2], "{north},{east},{z}"), [5400000.25, 500000.5, 100.125], "may be swapped"),
+        (("1.5 " * 20 + "\n") * 3, [1.5] * 3, "each column may be a point"),
+        ("0,1,2\n1.5,2.5,3.5\n", [0, 1, 2], "line 1 as a point, though it may number the columns"),
+        ("1,125\t2,250\t3,500\n", [1.125, 2.25, 3.5], "comma in '1,125' to mark decimals"),
+        ("x,y,z,i\n1,2,3,low\n1,2,3,low\n1,2,3,7\n", [1, 2, 3], "left out column 4, which has 1 number"),
+    ],
+    ids=range(8),
+)
+def test_a_reading_that_is_in_doubt_says_so(load, text, first, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert coordinates(load("a.csv", text))[0] == first
 
 
 @pytest.mark.parametrize("columns", ["P,N,E,Z,D", "P y x z", ["P", "northing", "easting", "elevation", "_"]])
@@ -104,13 +124,14 @@ def test_lines_that_are_plainly_no_points(load, ending):
     [
         ("name,x,y,z\nA,1.5,2,3\nTotal,40.5,5,6\nB,4.5,5,6\nmean,1,1,1\nC,7.5,8,9\n", r"lines 3 \('Total.*, 5 \('mean"),
         ("name,x,y,z\n" + POINTS + "%D,1,2,3\n", r"line 5 \('%D"),
+        ("name,x,y,z\n" + POINTS + "Min,1.5,2,3\nMax,7.5,8,9\n", r"lines 5 \('Min.*, 6 \('Max"),
         ("name,x,y,z\n//D,1,2,3\n" + POINTS, r"line 2 \('//D"),
         ("name,x,y,z\n" + POINTS + "D", r"line 5 \('D'"),
         ("x,y,z\n1.5,2,3\n4.5,5,6\n7.5,8,9\n" + "battery 90 temp 21 sats 9\n" * 300, r"lines 5 .* and 295 more"),
         ("1.5,2,3\n4.5,5,6\n7.5,8,9\n" + "battery 90 temp 21 sats 9\n" * 300, r"lines 4 .* and 295 more"),
         ("x y z\n1.5 2 3\n4.5 5 6\n7.5 8 9\n" + "log;90;21;9\n" * 5, r"lines 5 "),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_lines_in_doubt_are_named(load, text, named):
     with pytest.warns(UserWarning, match=f"skipped {named}"):
@@ -128,6 +149,11 @@ def test_a_cut_row_is_refused(load, last):
 def test_thousands_that_show_late_are_not_fractions(load, row, values):
     with pytest.raises(pa.FileFormatError, match="decimals or thousands"):
         load("a.csv", "".join(row.format(value).replace("_", ".") for value in values))
+
+
+def test_dots_that_may_mark_thousands_between_tabs(load):
+    with pytest.raises(pa.FileFormatError, match="decimals or thousands"):
+        load("a.tsv", "999\t1\t2\n1.000\t1\t2\n")
 
 
 def test_a_decimal_mark_that_shows_late(load):

@@ -66,7 +66,8 @@ class DecimalMark:
     """Finds whether a file writes 1.5 or 1,5, which may not show until far into it.
 
     A number such as 1,234 shows neither. It is taken for a fraction, unless its column also has whole numbers: then
-    the file is refused. A dot is in such doubt only between semicolons, which go with decimal commas.
+    the file is refused. A dot is in such doubt only between semicolons, which go with decimal commas, and between a
+    spreadsheet's tabs if those whole numbers reach the hundreds.
     """
 
     def __init__(self, separator: str | None) -> None:
@@ -74,15 +75,16 @@ class DecimalMark:
         self.is_settled = False
         self._doubtful_marks = ".," if separator == ";" else ","
         self._unclear: dict[int, str] = {}  # by column, a cell such as 1,234
-        self._whole: set[int] = set()  # the columns that have whole numbers
+        self._whole: dict[int, int] = {}  # by column, the most digits of a whole number
+        self._has_tabs = separator == "\t"
 
     def learn(self, cells: Iterable[tuple[int, str]]) -> None:
         """Looks at the next cells, each with its column's index, before they are parsed."""
         assumed = next(iter(self._unclear.values()), None)
         for column, cell in cells:
             if "." not in cell and "," not in cell:
-                if cell.lstrip("+-−").isdecimal():
-                    self._whole.add(column)
+                if (digits := cell.lstrip("+-−")).isdecimal():
+                    self._whole[column] = max(len(digits), self._whole.get(column, 0))
             elif is_number(cell):
                 marks = [mark for mark in ".," if mark in cell or _GROUPED[mark].fullmatch(cell)]
                 marks = [mark for mark in marks if parse_number(cell, mark) is not None]
@@ -95,9 +97,14 @@ class DecimalMark:
                     self._unclear.setdefault(column, cell)
         for column, cell in self._unclear.items():
             self.mark = "," if "," in cell else "."
-            if column in self._whole and self.mark in self._doubtful_marks:
+            length = self._whole.get(column, 0)
+            if (length and self.mark in self._doubtful_marks) or (length == 3 and self._has_tabs):
                 raise _doubt(cell)
         self.is_settled = bool(self._unclear) and self.mark not in self._doubtful_marks
+
+    def guessed_from(self) -> str | None:
+        """A cell such as 1,234, if nothing in the file showed that its comma marks decimals."""
+        return None if self.is_settled or self.mark == "." else next(iter(self._unclear.values()), None)
 
 
 def _doubt(cell: str) -> ValueError:

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -19,6 +20,7 @@ _LONGEST_LINE = 1 << 16
 _FIRST_LINES = 1000  # the points must start within these
 _LINES_PER_BLOCK = 1 << 14
 _SAMPLED_ROWS = 4096
+_ESRI_GRID = re.compile(r"\s*ncols\s+\d+\s+nrows\s", re.I)
 
 
 def stream(path: Path, selection: Selection, given: list[str] | None = None) -> Table:
@@ -26,6 +28,8 @@ def stream(path: Path, selection: Selection, given: list[str] | None = None) -> 
     with path.open("rb") as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace") as file:
         lines = _lines(file)
         first_lines = list(itertools.islice(lines, _FIRST_LINES))
+        if _ESRI_GRID.match("".join(first_lines[:2])):
+            raise ValueError("it is an Esri grid of heights, not a list of points; export it as XYZ")
         layout = find_layout(first_lines, names_given=given is not None)
         header = layout.header if given is None else completed_names(given, max(layout.width, len(layout.header)))
         is_named = bool(names.find(header, COORDINATES))

@@ -72,12 +72,20 @@ def find_layout(lines: list[str], names_given: bool) -> TextLayout:
         separator, width, numeric, [at for at, cells in enumerate(filled) if cells and at not in numeric]
     )
     layout.start = next((at for at, line in enumerate(lines) if layout.is_point(line)), 0)
+    if layout.start == 0 and _may_be_numbered_by_pandas([split_cells(line, separator) for line in lines[:2]]):
+        layout.warnings.append("took line 1 as a point, though it may number the columns")
     try:
         layout.header = _find_header(lines[: layout.start], layout)
     except ValueError:
         if not names_given:
             raise
     return layout
+
+
+def _may_be_numbered_by_pandas(rows: list[list[str]]) -> bool:
+    """Whether the first row is 0, 1, 2 and so on, above one with no whole coordinate."""
+    counts_up = rows[0] == [*map(str, range(len(rows[0])))]
+    return counts_up and len(rows) > 1 and all("." in cell for cell in rows[1][:3])
 
 
 def _sample_rows(lines: list[str]) -> tuple[str | None, list[list[str]]]:

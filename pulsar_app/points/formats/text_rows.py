@@ -24,9 +24,10 @@ from pulsar_app.points.table import Array
 from pulsar_app.points.unnamed import SKIPPED
 
 _NAMED_LINES = 5  # in a warning, which counts the rest
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.I)
+_SUMMARY_LABEL = r"(?:grand |sub)?totals?|sum|average|avg|mean|median|min(?:imum)?|max(?:imum)?|std(?:ev)?|count"
+_SUMMARY = re.compile(rf"(?:{_SUMMARY_LABEL}):?", re.I)
 # The start of a cell that might be a number, a missing value, a comment or a summary's label.
-_NOT_PLAIN_TEXT = re.compile(r"^ *(?:$|[^a-z ]|n[a/]|nu|no|inf|grand|su[bm]|total|average|mean)", re.I | re.M)
+_NOT_PLAIN_TEXT = re.compile(rf"^ *(?:$|[^a-z ]|n[a/]|nu|no|inf|{_SUMMARY_LABEL})", re.I | re.M)
 
 
 class RowParser:
@@ -96,9 +97,17 @@ class RowParser:
                 "as unlike the points"
             )
         for at in np.flatnonzero(self.texts).tolist():
-            if self.holds_numbers(at) and self.header[at : at + 1] != [SKIPPED]:
-                cells = f"{self.texts[at]:,} cell{'s' * int(self.texts[at] > 1)}"
-                self.layout.warnings.append(f"took {cells} of text in column {at + 1} as missing")
+            if self.header[at : at + 1] == [SKIPPED]:
+                continue
+            if self.holds_numbers(at):
+                self.layout.warnings.append(
+                    f"took {_some(self.texts[at], 'cell')} of text in column {at + 1} as missing"
+                )
+            elif at > 0 and self.numbers[at]:  # the first column's are names
+                numbers = _some(self.numbers[at], "number")
+                self.layout.warnings.append(f"left out column {at + 1}, which has {numbers} among its text")
+        if cell := self.decimal.guessed_from():
+            self.layout.warnings.append(f"took the comma in {cell!r} to mark decimals, and not thousands")
 
     def _cells_that_may_be_numbers(self, lines: list[str]) -> Iterable[tuple[int, str]]:
         separator = self.layout.separator
@@ -183,7 +192,8 @@ class RowParser:
             if (value := parse_number(cell, self.decimal.mark)) is not None:
                 values[at] = value
             elif at in self.essential:
-                raise ValueError(f"line {number} has {cell[:40]!r} in column {at + 1}, which is not a number")
+                advice = "" if self.header else "; if that is no coordinate, name the columns with `columns`"
+                raise ValueError(f"line {number} has {cell[:40]!r} in column {at + 1}, which is not a number{advice}")
             else:
                 self.texts[at] += 1
         return values
@@ -208,6 +218,10 @@ class RowParser:
         self.skipped_count += 1
         if len(self.skipped) < _NAMED_LINES:
             self.skipped.append((number, line.strip()[:40]))
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count > 1)}"
 
 
 def _count(cells: list[str]) -> int | None:
