@@ -34,6 +34,7 @@ class Mesh:
     uv: Array | None = None  # each corner's place in its texture, with v upwards, [T, 3, 2]
     triangle_colors: Array | None = None  # sRGB, [T, 3], and NaN for a triangle that has none
     paints_multiply: bool = False  # whether materials multiply the vertices' colours, as in glTF
+    loose_vertices: int | None = None  # how many belong to no face, if that is not simply those that no triangle uses
 
 
 def read_texture(source: Path | bytes, warnings: list[str]) -> Array | None:
@@ -47,6 +48,8 @@ def read_texture(source: Path | bytes, warnings: list[str]) -> Array | None:
         # From memory, since reading a file allocates whatever length a damaged chunk declares.
         data = source.read_bytes() if isinstance(source, Path) else source
         with Image.open(io.BytesIO(data), formats=_TEXTURE_FORMATS) as image:
+            if image.mode.startswith("I;16"):  # Pillow would clip these greys to white
+                return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
             return np.asarray(image.convert("RGB"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         name = f"{source.name!r} cannot be read: " if isinstance(source, Path) else ""
@@ -61,8 +64,12 @@ def is_file(path: Path) -> bool:
 
 
 def file_beside(path: Path, name: str) -> Path:
-    """The file that a mesh file names, perhaps in quotes or with Windows's backslashes."""
-    return path.parent / name.strip('"').replace("\\", "/")
+    """The file that a mesh file names, perhaps in quotes or with Windows's backslashes.
+
+    Exporters write paths of their own machine, so a file of the same name in the mesh's folder stands in.
+    """
+    named = path.parent / name.strip('"').replace("\\", "/")
+    return next(filter(is_file, (named, path.parent / named.name)), named)
 
 
 def rows_by_label(labels: Array, count: int) -> list[Array]:

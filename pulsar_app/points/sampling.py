@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -28,13 +29,47 @@ def sample_surface(path: str | os.PathLike[str], count: int) -> PointCloud:
     """`count` points spread evenly over a mesh file, with normals, and with colours if it has any or has materials."""
     check_integer("count", count, 1, MOST_SAMPLES)
     with reading(path) as file:
-        module = format_of(file)
-        mesh = module.read_mesh(file) if hasattr(module, "read_mesh") else None
-        if mesh is None or len(mesh.triangles) == 0:
+        if (mesh := _read_mesh(file)) is None:
             raise ValueError("it has no faces, so it has no surface to sample")
-        cloud = _Surface(mesh).sample(count, np.random.default_rng(0))
+        cloud = _sample(mesh, count)
     report(path, mesh.vertices.warnings)
     return cloud
+
+
+def sample_if_surface(path: Path, count: int) -> PointCloud | None:
+    """The same, or None for a file that is mostly points, as a reconstruction with a pyramid for each camera is."""
+    with reading(path) as file:
+        if (mesh := _read_mesh(file)) is None or 2 * _loose_vertices(mesh) > _vertex_count(mesh):
+            return None
+        cloud = _sample(mesh, count)
+    report(path, mesh.vertices.warnings)
+    return cloud
+
+
+def _read_mesh(file: Path) -> Mesh | None:
+    module = format_of(file)
+    mesh: Mesh | None = module.read_mesh(file) if hasattr(module, "read_mesh") else None
+    if mesh is None or len(mesh.triangles) == 0:
+        return None
+    if mesh.triangles.min() < 0 or mesh.triangles.max() >= _vertex_count(mesh):
+        raise ValueError(f"a face refers to a vertex beyond the {_vertex_count(mesh):,} that it has")
+    return mesh
+
+
+def _sample(mesh: Mesh, count: int) -> PointCloud:
+    if loose := _loose_vertices(mesh):
+        mesh.vertices.warnings.append(f"its surface leaves out the {loose:,} of its vertices that belong to no face")
+    return _Surface(mesh).sample(count, np.random.default_rng(0))
+
+
+def _vertex_count(mesh: Mesh) -> int:
+    return len(next(iter(mesh.vertices.columns.values()), ()))
+
+
+def _loose_vertices(mesh: Mesh) -> int:
+    if mesh.loose_vertices is not None:
+        return mesh.loose_vertices
+    return _vertex_count(mesh) - int(np.count_nonzero(np.bincount(mesh.triangles.ravel())))
 
 
 class _Surface:
@@ -94,9 +129,8 @@ class _Surface:
         normals = np.zeros_like(self.positions)
         np.add.at(normals, self.triangles, area_vectors[:, None])
         cosines = np.einsum("tkc,tc->tk", _unit(normals)[self.triangles], self.face_normals)
-        normals[self.triangles[(cosines < _CREASE_COSINE) & (self.areas[:, None] > 0)]] = (
-            0  # sharp for one face, so for all
-        )
+        creased = (cosines < _CREASE_COSINE) & (self.areas[:, None] > 0)
+        normals[self.triangles[creased]] = 0  # sharp for one face, so for all
         return normals
 
     def _normals(self, faces: Array, weights: Array) -> Array:
@@ -129,11 +163,8 @@ class _Surface:
 
 def _decode_vertices(mesh: Mesh) -> tuple[PointCloud, Array]:
     """The vertices as a cloud, and the triangles as indices into it, with -1 for a vertex that was dropped."""
-    columns = mesh.vertices.columns
-    total = len(next(iter(columns.values()), ()))
-    if mesh.triangles.min() < 0 or mesh.triangles.max() >= total:
-        raise ValueError(f"a face refers to a vertex beyond the {total:,} that it has")
-    columns[_VERTEX_INDEX] = np.arange(total)
+    total = _vertex_count(mesh)
+    mesh.vertices.columns[_VERTEX_INDEX] = np.arange(total)
     cloud = decode(mesh.vertices)
     places = np.full(total, -1)
     places[cloud.attributes[_VERTEX_INDEX].numpy()] = np.arange(len(cloud))

@@ -26,6 +26,13 @@ def test_pcd_packed_colour_as_text(load, word):
     assert (cloud.colors * 255).round().tolist() == [[1, 1, 1]]
 
 
+def test_pcd_colours_as_three_values_or_lost_as_nan(load):
+    header = "FIELDS x y z rgb\nSIZE 4 4 4 {}\nTYPE F F F {}\nCOUNT 1 1 1 {}\nPOINTS 1\nDATA ascii\n1 2 3 ".format
+    assert load("a.pcd", header(1, "U", 3) + "255 0 255\n").colors.tolist() == [[1, 0, 1]]
+    with pytest.warns(UserWarning, match="colours were written as nan"):
+        load("a.pcd", header(4, "F", 1) + "nan\n")
+
+
 def test_pcd_fields_of_several_values_and_padding(load):
     header = b"FIELDS x y z _ pair _\nSIZE 4 4 8 1 2 1\nTYPE F F F U I U\nCOUNT 1 1 1 3 2 1\nWIDTH 2\nDATA "
     by_field = struct.pack("<4f2d6x4h2x", 1, 4, 2, 5, 3, 6, 7, 8, 9, 10)

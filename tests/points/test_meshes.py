@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from splat_files import glb, glb_parts
 from torch.testing import assert_close
 
 import pulsar_app as pa
 from pulsar_app.points import sample_surface
+from pulsar_app.scene.files import opening
 
 CASES = Path(__file__).parent / "cases"
 TRIANGLE = [[0, 0, 0], [1, 0, 0], [0, 1, 0]]
@@ -137,6 +139,7 @@ def test_a_glb_material_multiplies_vertex_colours(edited):
         ({"buffers": [{"uri": "mesh.bin", "byteLength": 9}]}, "buffer 'mesh.bin' is not a file in its folder"),
         ({"buffers": [{"uri": __file__, "byteLength": 9}]}, "is not a file in its folder"),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "node 0 has more than one parent"),
+        ({"asset": {"version": "1.0"}}, "glTF version 1.0"),
         ({"nodes": [{"mesh": -1}]}, "number -1 of its meshes"),
     ],
 )
@@ -236,3 +239,59 @@ def test_a_text_stl_with_a_vertex_missing_is_refused(samples, load):
     lines = samples[2]["ascii.stl"].splitlines()
     with pytest.raises(pa.FileFormatError, match="20 facets have 59 vertices"):
         load("a.stl", b"\n".join(lines[:3] + lines[4:]))
+
+
+SQUARE = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\n"
+
+
+def test_a_material_may_have_a_hash_in_its_name(write):
+    write("a#1.mtl", "newmtl Material #25\nKd 1 0 0 #red\nnewmtl Material #26 # the other\nKd 0 0 1\n")
+    path = write("a.obj", f"mtllib a#1.mtl\n{SQUARE}usemtl Material #25\nf 1 2 3\nusemtl Material #26\nf 1 3 4\n")
+    assert colors_of(path) == [BLUE, RED]
+
+
+def test_a_comment_that_ends_in_a_backslash_swallows_no_vertex(load):
+    assert len(load("a.obj", "# saved in C:\\models\\\n" + SQUARE)) == 4
+
+
+def test_a_texture_from_another_machine_and_a_face_that_does_not_use_it(write, tmp_path):
+    Image.fromarray(np.full((2, 2), 0x3333, np.uint16)).save(tmp_path / "grey.png")
+    write("a.mtl", "newmtl a\nKd 1 0 0\nmap_Kd C:\\Users\\me\\grey.png\n")
+    path = write("a.obj", f"mtllib a.mtl\n{SQUARE}vt 0 0\nusemtl a\nf 1/1 2/1 3/1\nf 1 3 4\n")
+    assert_close(torch.tensor(colors_of(path)), torch.tensor([[0.2] * 3, RED]))
+
+
+@pytest.mark.parametrize(
+    ("library", "rest", "message"),
+    [
+        ("newmtl b\nKd 1 0 0\n", "f 1 2 3 4\n", "lack 1 of the materials that it uses, such as 'a'"),
+        ("newmtl a\nKd 1 0 0\n", "f 1 2 3\np 4\n", "leaves out the 1 of its vertices"),
+        ("newmtl a\nKd red\n", "f 1 2 3 4\n", "only the vertices.*'red' where there should be numbers"),
+    ],
+)
+def test_what_an_opened_obj_loses_is_named(write, library, rest, message):
+    write("a.mtl", library)
+    with pytest.warns(UserWarning, match=message):
+        pa.load_scene(write("a.obj", f"mtllib a.mtl\n{SQUARE}usemtl a\n{rest}"), max_points=600)
+
+
+def test_points_with_a_few_faces_among_them_open_as_points(write, edited):
+    def add_points(document):
+        points = {"attributes": {"POSITION": primitive(document)["attributes"]["POSITION"]}, "mode": 0}
+        document["meshes"][0]["primitives"] += [points, points]
+
+    for path in (edited("sparse", add_points), write("a.obj", SQUARE + "v 7 7 7\n" * 5 + "f 1 2 3\n")):
+        assert pa.load_scene(path).objects[0].source.samples is None
+
+
+def test_a_mesh_of_many_vertices_opens_with_its_texture(monkeypatch):
+    monkeypatch.setattr(opening, "_MESH_SAMPLES", 2)
+    assert pa.load_scene(CASES / "glb" / "texcoord1.glb").objects[0].cloud.colors.tolist() == [BLUE] * 3
+
+
+def test_a_black_glb_material_shows_what_it_emits(edited):
+    def edit(document):
+        emission = {"emissiveFactor": [1, 1, 1], "emissiveTexture": base_texture(document)}
+        document["materials"] = [emission | {"pbrMetallicRoughness": {"baseColorFactor": [0, 0, 0, 1]}}]
+
+    assert colors_of(edited("texcoord1", edit)) == [BLUE]

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from pulsar_app.points import names
+from pulsar_app.points.formats import records
 from pulsar_app.points.selection import ROWS_PER_CHUNK, Selection
 from pulsar_app.points.table import (
     NORMAL,
@@ -21,7 +22,7 @@ from pulsar_app.points.table import (
     record_columns,
     split_columns,
 )
-from pulsar_app.points.unnamed import guess_names, named_columns
+from pulsar_app.points.unnamed import MOST_USUAL_COLUMNS, guess_names, named_columns
 
 _POSITIONS = ("positions", "position", "points", "xyz", "vertices", "verts", "coords", "coord", "coordinates", "pos",
               "means", "means3d", "pts", "pts3d", "points3d", "pointcloud", "pc", "pcd", "cloud")  # fmt: skip
@@ -30,6 +31,7 @@ _TRIPLES = {
     NORMAL: ("normals", "normal", "vertexnormals", "vertsnormals", "pointnormals"),
 }
 _MOST_COLUMNS = 1024
+_CHANNELS = range(3, 11)  # the lengths of an axis other than the last that may hold each point's values
 _BYTES_PER_READ = 1 << 24
 
 
@@ -52,18 +54,22 @@ def stream(path: Path, selection: Selection, given: list[str] | None = None) -> 
             table = _named(_read_archive(file), given)
         elif (header := _read_header(file, path.stat().st_size)) is None:
             raise ValueError("it holds Python objects, which are never unpickled; save an array of numbers")
-        elif not selection.wants_all and _is_rows_of_points(header):
+        elif not selection.wants_all and _is_rows_of_points(header, given):
             _select_rows(file, header, selection, given)
-            return Table(selection.take())
+            warnings = [] if header.kind.names else _doubts(header.shape, given)
+            return Table(selection.take(), warnings=warnings + records.warnings_about_rest(file))
         else:
             array = _read_values(file, header)
-            table = _named(record_columns(array.ravel()), given) if array.dtype.names else Table(_unnamed(array, given))
+            table = _named(record_columns(array.ravel()) if array.dtype.names else {"points": array}, given)
+            table.warnings += records.warnings_about_rest(file)
     return selection.applied_to(table)
 
 
-def _is_rows_of_points(header: _Header) -> bool:
+def _is_rows_of_points(header: _Header, given: list[str] | None) -> bool:
     """Whether the file has one point after another, and enough of them to be worth reading in chunks."""
-    is_matrix = len(header.shape) > 1 and header.kind.kind in "fiu" and header.shape[-1] <= _MOST_COLUMNS
+    shape = header.shape
+    is_matrix = len(shape) > 1 and header.kind.kind in "fiu" and shape[-1] <= _MOST_COLUMNS
+    is_matrix = is_matrix and _axis_of_values(shape, given) == len(shape) - 1
     return not header.fortran_order and (is_matrix or bool(header.kind.names)) and header.rows > ROWS_PER_CHUNK
 
 
@@ -124,21 +130,36 @@ def _read_values(file: IO[bytes], header: _Header) -> Array:
     return np.frombuffer(data, header.kind).reshape(header.shape, order="F" if header.fortran_order else "C")
 
 
+def _axis_of_values(shape: tuple[int, ...], given: list[str] | None) -> int:
+    """The last, unless that is long and another is short, as in `[3, N]`, `[B, 3, N]` and `[3, H, W]`."""
+    short = [axis for axis, size in enumerate(shape[:-1]) if size in _CHANNELS and size >= len(given or ())]
+    if shape[-1] <= MOST_USUAL_COLUMNS or not short:
+        return len(shape) - 1
+    likeliest = [axis for axis in short if shape[axis] == len(given or XYZ)] or short
+    if len(likeliest) > 1:
+        raise ValueError(f"its shape {list(shape)} does not show which axis has x, y and z; save it as [N, C]")
+    return likeliest[0]
+
+
+def _doubts(shape: tuple[int, ...], given: list[str] | None) -> list[str]:
+    """A warning about an array that may as well be a depth image as a list of points."""
+    if given or shape[-1] <= MOST_USUAL_COLUMNS:
+        return []
+    return [f"took the first three of its {shape[-1]:,} columns as x, y and z; `columns` can name others"]
+
+
 def _unnamed(array: Array, given: list[str] | None) -> Columns:
-    """`[N, C]`, a grid or batch `[..., C]`, or `[C, N]`."""
-    if array.dtype.kind not in "fiu" or array.ndim < 2:
-        raise ValueError(f"it must hold numbers of shape [N, 3 or more], got {array.dtype} {list(array.shape)}")
-    matrix = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
-    if 3 <= len(matrix) <= 10 and matrix.shape[1] > 16 and len(given or ()) <= len(matrix):
-        matrix = matrix.T
-    if matrix.shape[1] > _MOST_COLUMNS:
+    """`[N, C]`, or a grid or batch `[..., C]`."""
+    if array.shape[-1] > _MOST_COLUMNS:
         raise ValueError(f"its shape {list(array.shape)} has over {_MOST_COLUMNS} values for each point")
+    matrix = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
     return named_columns(matrix, given or guess_names(matrix))
 
 
 def _named(arrays: Columns, given: list[str] | None) -> Table:
     """The arrays that have a row for each point."""
-    arrays = {name: values for name, values in arrays.items() if values.dtype.kind in "fiub" and values.ndim}
+    numeric = {name: values for name, values in arrays.items() if values.dtype.kind in "fiub" and values.ndim}
+    arrays = arrays if len(arrays) == 1 else numeric  # a lone array is refused below, for what it is
     warnings: list[str] = []
     if found := names.find(arrays, names.POSITIONS + names.DEGREES):
         if given:
@@ -147,16 +168,20 @@ def _named(arrays: Columns, given: list[str] | None) -> Table:
     else:
         found = names.find(arrays, _POSITIONS) or [_only_candidate(arrays, warnings)]
         points = arrays.pop(found[0])
-        columns = _unnamed(points, given)
-        grid = points.shape[:-1] if math.prod(points.shape[:-1]) == len(columns["x"]) else columns["x"].shape
-        if len(columns) == len(XYZ) and points.shape == (3, *grid):
-            arrays = {name: values.T if values.shape == points.shape else values for name, values in arrays.items()}
+        if points.dtype.kind not in "fiu" or points.ndim < 2:
+            raise ValueError(f"it must hold numbers of shape [N, 3 or more], got {points.dtype} {list(points.shape)}")
+        axis = _axis_of_values(points.shape, given)
+        points = np.moveaxis(points, axis, -1)
+        columns, grid = _unnamed(points, given), points.shape[:-1]
+        warnings += _doubts(points.shape, given)
+        for name, values in arrays.items():
+            if values.ndim == points.ndim and np.moveaxis(values, axis, -1).shape[:-1] == grid:
+                arrays[name] = np.moveaxis(values, axis, -1)
 
     count = math.prod(grid)
     for name, values in arrays.items():
-        if values.shape[: len(grid)] == grid:
-            each = values.shape[len(grid) :]
-            columns[name] = values.reshape(count, *(() if each == (1,) else each))
+        if (rows := _row_for_each_point(values, grid)) is not None:
+            columns[name] = rows
         elif names.find([name], _TRIPLES[RGB] + _TRIPLES[NORMAL]) or name in found:
             raise ValueError(f"it has {count:,} points, but its array {name!r} has shape {list(values.shape)}")
     for triple, spellings in _TRIPLES.items():
@@ -164,6 +189,17 @@ def _named(arrays: Columns, given: list[str] | None) -> Table:
             if columns[name].shape[1:] in ((3,), (4,)):
                 columns |= split_columns(triple, columns.pop(name)[:, :3])
     return Table(columns, warnings=warnings)
+
+
+def _row_for_each_point(values: Array, grid: tuple[int, ...]) -> Array | None:
+    """`[N, ...]` from an array whose shape starts with the points' grid, their count, or a batch of one grid."""
+    count = math.prod(grid)
+    batched = [(1, *grid)] if count > MOST_USUAL_COLUMNS else []  # with fewer points, it may be one face or pose
+    for start in (grid, (count,), *batched):
+        if values.shape[: len(start)] == start:
+            each = values.shape[len(start) :]
+            return values.reshape(count, *(() if each == (1,) else each))
+    return None
 
 
 def _only_candidate(arrays: Columns, warnings: list[str]) -> str:

@@ -11,6 +11,8 @@ from pulsar_app.points.mesh import Wrap, file_beside
 from pulsar_app.points.table import Array
 
 _OPTION = re.compile(r"-([ost])((?:\s+[-+.\d][-+.\de]*(?=\s)){1,3})\s+|-(mm)(\s+\S+\s+\S+)\s+|-(\w+)\s+(\S+)\s+")
+_COMMENT_AFTER_NAME = re.compile(rb"\s#(\s.*)?$")
+_NAMING = (b"mtllib", b"usemtl", b"newmtl", b"map_kd")
 
 
 @dataclass
@@ -26,7 +28,7 @@ def read_materials(path: Path) -> dict[str, Material]:
     materials: dict[str, Material] = {}
     material = Material()  # takes any statements before the first name
     for line in path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines():
-        keyword, text, *_ = [*decode_name(line.partition(b"#")[0]).strip().split(maxsplit=1), "", ""]
+        keyword, text, *_ = [*decode_name(without_comment(line)).strip().split(maxsplit=1), "", ""]
         if keyword == "newmtl":
             material = materials[text] = Material()
         elif keyword.lower() == "kd" and len(text.split()) in (1, 3) and not text.startswith(("spectral", "xyz")):
@@ -34,6 +36,14 @@ def read_materials(path: Path) -> dict[str, Material]:
         elif keyword.lower() == "map_kd":
             material.texture = file_beside(path, _take_options(text, material))
     return materials
+
+
+def without_comment(line: bytes) -> bytes:
+    """In a name, only a `#` that stands alone starts one, since exporters write names such as "Material #25"."""
+    statement, sign, _ = line.partition(b"#")
+    if sign and statement.lstrip().lower().startswith(_NAMING):
+        return _COMMENT_AFTER_NAME.sub(b"", line)
+    return statement
 
 
 def decode_name(name: bytes) -> str:

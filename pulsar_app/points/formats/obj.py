@@ -4,6 +4,7 @@ import codecs
 import functools
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from pulsar_app.points.polygons import triangulate
 from pulsar_app.points.table import NORMAL, RGB, XYZ, Y_UP, Array, Table, split_columns
 
 _INDEXED = {b"v": "vertex", b"vt": "texture coordinate", b"vn": "normal"}  # in the order of a corner's indices
+_NO_MATERIAL = ("", "(null)")  # as Blender writes it
 
 
 class _Statements:
@@ -23,10 +25,10 @@ class _Statements:
     def __init__(self, path: Path) -> None:
         self.text: dict[bytes, list[bytes]] = defaultdict(list)
         self.lines: dict[bytes, list[int]] = defaultdict(list)
-        data = re.sub(rb"\\\r?\n", b" ", path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         words: list[bytes] = []
-        for number, line in enumerate(data.splitlines()):
-            if words := line.partition(b"#")[0].split(maxsplit=1):
+        for number, line in enumerate(_logical_lines(data)):
+            if words := line.split(maxsplit=1):
                 self.text[words[0]].append(words[1].rstrip() if len(words) > 1 else b"")
                 self.lines[words[0]].append(number)
         if not data.endswith((b"\n", b"\r")) and words and _is_truncated(words[0], self.text[words[0]]):
@@ -59,8 +61,25 @@ def read_mesh(path: Path) -> Mesh:
         mesh.uv = records.parse_rows(rows, "texture coordinates", 2)[faces.corners[places, 1]]
     if statements.text[b"usemtl"]:
         names = [*map(mtl.decode_name, statements.text[b"usemtl"])]
-        _paint(mesh, _materials(path, statements, table.warnings), names, statements.latest(b"usemtl", b"f")[polygons])
+        uses, has_uv = statements.latest(b"usemtl", b"f")[polygons], (faces.corners[places, 1] >= 0).all(axis=1)
+        _paint(mesh, _materials(path, statements, table.warnings), names, uses, has_uv)
     return mesh
+
+
+def _logical_lines(data: bytes) -> Iterator[bytes]:
+    """Without comments. A backslash at its end continues a statement, but not a comment, which may end in a path."""
+    continued: list[bytes] = []
+    for line in data.splitlines():
+        statement = mtl.without_comment(line) if b"#" in line else line
+        if statement.endswith(b"\\"):
+            continued.append(statement[:-1])
+        elif continued:
+            yield b" ".join([*continued, statement])
+            continued.clear()
+        else:
+            yield statement
+    if continued:
+        yield b" ".join(continued)
 
 
 def _is_truncated(keyword: bytes, rows: list[bytes]) -> bool:
@@ -142,16 +161,21 @@ def _materials(path: Path, statements: _Statements, warnings: list[str]) -> dict
     return materials
 
 
-def _paint(mesh: Mesh, materials: dict[str, mtl.Material], names: list[str], uses: Array) -> None:
+def _paint(mesh: Mesh, materials: dict[str, mtl.Material], names: list[str], uses: Array, has_uv: Array) -> None:
     """Gives the mesh its paints. `uses` has each triangle's index into `names`, or -1."""
+    warnings = mesh.vertices.warnings
+    known = {*materials, *_NO_MATERIAL}
+    if materials and (unknown := [name for name in dict.fromkeys(names) if name not in known]):
+        warnings.append(f"its MTL files lack {len(unknown):,} of the materials that it uses, such as {unknown[0]!r}")
     numbers = {name: number for number, name in enumerate(materials)}
     material_of = np.array([*(numbers.get(name, -1) for name in names), -1])[uses]
-    texture_in = functools.cache(lambda file: read_texture(file, mesh.vertices.warnings))
+    texture_in = functools.cache(lambda file: read_texture(file, warnings))
     for material, triangles in zip(materials.values(), rows_by_label(material_of, len(materials)), strict=True):
-        if len(triangles) == 0:
-            continue
-        if mesh.uv is not None and material.texture and (texture := texture_in(material.texture)) is not None:
-            mesh.uv[triangles] = mesh.uv[triangles] * material.scale + material.offset
-            mesh.paints.append(Paint(triangles, np.ones(3), texture, (material.wrap, material.wrap)))
-        elif material.color is not None:
-            mesh.paints.append(Paint(triangles, material.color))
+        plain, mapped = triangles, triangles[has_uv[triangles]]
+        if len(mapped) and material.texture and (texture := texture_in(material.texture)) is not None:
+            assert mesh.uv is not None
+            mesh.uv[mapped] = mesh.uv[mapped] * material.scale + material.offset
+            mesh.paints.append(Paint(mapped, np.ones(3), texture, (material.wrap, material.wrap)))
+            plain = triangles[~has_uv[triangles]]
+        if len(plain) and material.color is not None:
+            mesh.paints.append(Paint(plain, material.color))

@@ -10,7 +10,17 @@ import numpy as np
 
 from pulsar_app.points.formats import records
 from pulsar_app.points.selection import Selection
-from pulsar_app.points.table import RGB, XYZ, Y_DOWN, Array, Columns, Table, check_declared_count, sample_rows
+from pulsar_app.points.table import (
+    RGB,
+    XYZ,
+    Y_DOWN,
+    Array,
+    Columns,
+    Table,
+    check_declared_count,
+    sample_rows,
+    split_columns,
+)
 
 _KEYS = ("VERSION", "FIELDS", "COLUMNS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
 _TYPES = ("F4", "F8", "I1", "I2", "I4", "I8", "U1", "U2", "U4", "U8")
@@ -19,6 +29,7 @@ _PADDING = "_"
 _MOST_VALUES_PER_FIELD = 1 << 16
 _HIGHEST_LZF_RATIO = 88  # three bytes stand for at most 264
 _DEPTH_CAMERA_RANGE = 20  # metres
+_LOST_COLORS = "some of its colours were written as nan, and come out dark red; save it as binary to keep them"
 
 _Fields = list[tuple[str, np.dtype]]
 
@@ -32,14 +43,15 @@ def stream(path: Path, selection: Selection) -> Table:
         encoding = " ".join(header["DATA"]).lower()
         if encoding not in _READERS:
             raise ValueError(f"its DATA is {encoding[:40]!r}, not one of {', '.join(_READERS)}")
-        read = partial(_read_columns, file, encoding, fields)
+        warnings: list[str] = []
+        read = partial(_read_columns, file, encoding, fields, warnings)
         if encoding == "binary":
             check_declared_count(count, "points", sum(kind.itemsize for _, kind in fields), records.bytes_left(file))
         if encoding == "binary_compressed":  # one block, which cannot be read in parts
             columns = selection.applied_to(Table(read(count))).columns
         else:
             columns = records.select(read, count, "points", selection)
-        warnings = records.warnings_about_rest(file)
+        warnings += records.warnings_about_rest(file)
 
     if _is_posed(viewpoint := header.get("VIEWPOINT", [])):
         warnings.append(
@@ -49,14 +61,24 @@ def stream(path: Path, selection: Selection) -> Table:
     return Table(columns, up=Y_DOWN if _is_camera_frame(columns, organised=height > 1) else None, warnings=warnings)
 
 
-def _read_columns(file: BinaryIO, encoding: str, fields: _Fields, count: int) -> Columns:
+def _read_columns(file: BinaryIO, encoding: str, fields: _Fields, warnings: list[str], count: int) -> Columns:
     arrays = _READERS[encoding](file, fields, count)
     columns = {name: values for (name, _), values in zip(fields, arrays, strict=True) if name != _PADDING}
     for name in _PACKED:
-        if name in columns and columns[name].ndim == 1:
+        if name in columns and columns[name].shape[1:] in ((3,), (4,)):  # a value for each channel
+            columns |= split_columns(RGB, columns.pop(name)[:, :3])
+        elif name in columns and columns[name].ndim == 1:
+            if encoding == "ascii" and _has_lost_colors(columns, name) and _LOST_COLORS not in warnings:
+                warnings.append(_LOST_COLORS)
             packed = _packed_bits(columns.pop(name))
             columns |= {color: (packed >> shift).astype(np.uint8) for color, shift in zip(RGB, (16, 8, 0), strict=True)}
     return columns
+
+
+def _has_lost_colors(columns: Columns, name: str) -> bool:
+    """The bits of an opaque colour that is over half red are a NaN's, which text cannot tell apart."""
+    x = columns.get("x", columns[name])
+    return x.ndim == 1 and bool((np.isnan(columns[name]) & np.isfinite(x)).any())
 
 
 def _read_header(file: BinaryIO) -> dict[str, list[str]]:

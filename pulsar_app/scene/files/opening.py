@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import NearestBlend
 from pulsar_app.points import PointCloud
 from pulsar_app.points.files import is_point_file
+from pulsar_app.points.sampling import MOST_SAMPLES, sample_if_surface
 from pulsar_app.points.table import RESIDUAL
 from pulsar_app.scene.description.materials import Material, is_surveyed
 from pulsar_app.scene.description.objects import SceneObject, Source
@@ -23,7 +24,8 @@ from pulsar_app.scene.scene import Scene
 from pulsar_app.scene.spacing import ball_radius
 from pulsar_app.scene.subsets import FEW_POINTS
 
-_MESH_ONLY_SUFFIXES = (".obj", ".off", ".stl", ".glb", ".gltf")
+_TEXTURED_SUFFIXES = (".obj", ".glb", ".gltf")
+_MESH_ONLY_SUFFIXES = (*_TEXTURED_SUFFIXES, ".off", ".stl")
 _MESH_SUFFIXES = (".ply", *_MESH_ONLY_SUFFIXES)
 _COMMON_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".bin", ".npy", ".npz")  # which files of other things have too
 _MESH_SAMPLES = 200_000
@@ -111,13 +113,23 @@ def _no_scene_in(folder: Path, contents: str) -> str:
 
 
 def _object(file: Path, source: Source, cloud: PointCloud) -> SceneObject:
-    is_whole = source.bounds is None and len(cloud) != source.max_points
-    if file.suffix.lower() in _MESH_SUFFIXES and is_whole and len(cloud) < _MESH_SAMPLES and cloud.radii is None:
-        with suppress(FileFormatError):  # it may have no faces
-            sampled = source._replace(samples=_MESH_SAMPLES)
-            cloud, source = load_source(sampled._replace(path=file)), sampled
+    if source.bounds is None and len(cloud) != source.max_points and _wants_sampling(file, cloud):
+        samples = min(max(_MESH_SAMPLES, len(cloud)), MOST_SAMPLES)
+        try:
+            if (surface := sample_if_surface(file, min(samples, source.max_points or samples))) is not None:
+                cloud, source = surface, source._replace(samples=samples)
+        except FileFormatError as error:
+            warnings.warn(f"showing only the vertices of a mesh: {error}", stacklevel=3)
     normals = "auto" if len(cloud) > FEW_POINTS or cloud.scales is not None else "spheres"
     return SceneObject(cloud, normals=normals, name=file.stem, source=source)
+
+
+def _wants_sampling(file: Path, vertices: PointCloud) -> bool:
+    """Whether any faces would show more than the vertices do: these are few, or their colours may be in a texture."""
+    suffix = file.suffix.lower()
+    if suffix not in _MESH_SUFFIXES or vertices.radii is not None:
+        return False
+    return len(vertices) < _MESH_SAMPLES or (suffix in _TEXTURED_SUFFIXES and vertices.colors is None)
 
 
 def _latitude(cloud: PointCloud) -> float:

@@ -46,6 +46,8 @@ class Document:
             self.json: Json = json.loads(text)
         except ValueError as error:
             raise ValueError(f"its JSON is damaged: {error}") from error
+        if not (version := str(self.json.get("asset", {}).get("version", 2))).startswith("2"):
+            raise ValueError(f"it is glTF version {version[:20]}, and only version 2 is read")
         self.path = path
         self.warnings: list[str] = []
         self._check_extensions()

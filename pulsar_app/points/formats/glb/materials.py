@@ -32,6 +32,8 @@ class Materials:
         else:
             usual = material.get("pbrMetallicRoughness", {})
             factor, reference = usual.get("baseColorFactor"), usual.get("baseColorTexture")
+        if factor and not any(factor[:3]) and any(material.get("emissiveFactor", ())):  # unlit, without the extension
+            factor, reference = material["emissiveFactor"], material.get("emissiveTexture")
         paint = Paint(triangles, to_srgb(np.array(factor or (1, 1, 1), np.float64)[[0, 1, 2]]))
         if reference is None or (uv := self._texture_coordinates(primitive, reference, vertex_count)) is None:
             return paint, None

@@ -46,11 +46,12 @@ def read_mesh(path: Path) -> Mesh:
         document = Document(path)
         materials = Materials(document)
         parts, triangles, uv, paints = [], [], [], []
-        first_vertex = first_triangle = 0
+        first_vertex = first_triangle = loose = 0
         for primitive, matrices in _placed_primitives(document):
             parts.append(_vertices(document, primitive, matrices))
             count = len(parts[-1]["x"]) // len(matrices)
             local = _triangles(document, primitive, count)
+            loose += 0 if len(local) else len(parts[-1]["x"])  # primitives of faces may share vertices, and use a few
             mirrored = np.linalg.det(matrices)[:, None, None] < 0  # a mirror turns faces inside out
             faces = np.where(mirrored, local[:, ::-1], local)
             starts = first_vertex + count * np.arange(len(matrices))
@@ -62,7 +63,9 @@ def read_mesh(path: Path) -> Mesh:
             uv.append(np.zeros((len(triangles[-1]), 3, 2)) if places is None else places[faces.reshape(-1, 3)])
             first_vertex, first_triangle = first_vertex + len(parts[-1]["x"]), first_triangle + len(triangles[-1])
         table = Table(_join(parts), up=Y_UP, units="m", warnings=document.warnings)
-        return Mesh(table, np.concatenate(triangles), paints, np.concatenate(uv), paints_multiply=True)
+        return Mesh(
+            table, np.concatenate(triangles), paints, np.concatenate(uv), paints_multiply=True, loose_vertices=loose
+        )
 
 
 def _placed_primitives(document: Document) -> _Placed:
