@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -139,12 +140,25 @@ def test_a_nearly_full_disk_shows_before_the_first_step(ball, tmp_path, monkeypa
         fit(ball, output=tmp_path, on_step=no_steps, **TINY)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
-@pytest.mark.parametrize("inside", ["", "views"])
-def test_a_read_only_folder_shows_before_the_first_step(folder, ball, inside):
+@contextmanager
+def without_privileges(folder):
+    """Root may write anywhere, so another user takes its place as the owner of the folder."""
+    user, nobody = os.geteuid(), 65534
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, user or nobody, -1)
+    os.seteuid(user or nobody)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+@pytest.mark.parametrize(("inside", "named"), [("", "checkpoint.npz"), ("views", "views/")])
+def test_a_read_only_folder_shows_before_the_first_step(folder, ball, inside, named, monkeypatch):
+    monkeypatch.chdir(folder.parent)  # the folders above it are closed to other users
     (folder / inside).chmod(0o555)
-    with pytest.raises(PermissionError, match="cannot write"):
-        fit(ball, output=folder, overwrite=True, on_step=no_steps, **TINY)
+    with pytest.raises(PermissionError, match=f"cannot write out/{named}"), without_privileges(folder.parent):
+        fit(ball, output=folder.name, overwrite=True, on_step=no_steps, **TINY)
     (folder / inside).chmod(0o755)
 
 
