@@ -38,13 +38,21 @@ def prefilter(image: Tensor) -> Prefiltered:
     return Prefiltered(*(maps.permute(1, 2, 0).contiguous().permute(2, 0, 1) for maps in (diffuse, glossy)))
 
 
+def prefilter_small(panorama: Tensor) -> Prefiltered:
+    """As `prefilter`, from `[3, H, 2H]` and at that size. It is quick enough to repeat at each step of a fit."""
+    lobes = _every_lobe_spectrum(panorama.shape[1], panorama.device)
+    levels = with_margin(torch.cat([panorama, _under_lobes(panorama, lobes).flatten(0, 1)])).unflatten(0, (-1, 3))
+    return Prefiltered(levels[-1], levels.permute(0, 2, 3, 1).flatten(0, 1).permute(2, 0, 1))
+
+
 def diffuse_light(maps: Prefiltered, normals: Tensor) -> Tensor:
     return radiance(maps.diffuse, normals)
 
 
 def glossy_light(maps: Prefiltered, directions: Tensor, roughness: Tensor) -> Tensor:
     """The mean radiance over the lobes of `roughness` `[1, P or 1]` about `directions` `[3, P]`."""
-    x, y = _coordinates(directions, ROWS, 2 * ROWS)
+    columns = maps.glossy.shape[2] - 2
+    x, y = _coordinates(directions, columns // 2, columns)
     level = roughness[0] * (_LEVELS - 1)
     lower = level.detach().floor().clamp(0, _LEVELS - 2)
     if len(level) == 1:  # mixing the two levels first saves a look-up
@@ -122,11 +130,20 @@ def _angles(rows: int, device: torch.device | None = None) -> tuple[Tensor, Tens
 
 
 def _convolved(panorama: Tensor, rows: int, roughness: float) -> Tensor:
-    """The mean under a GGX lobe seen head-on. The lobe is the same at every longitude, so each row pair is one FFT."""
-    spectra = torch.fft.rfft(resized(panorama, rows))
-    lobes = _lobe_spectra(rows, roughness, panorama.device)
-    mixed = torch.einsum("abk,cbkz->cakz", lobes, torch.view_as_real(spectra))
+    """The mean under a GGX lobe seen head-on."""
+    return _under_lobes(resized(panorama, rows), _lobe_spectra(rows, roughness, panorama.device))
+
+
+def _under_lobes(panorama: Tensor, lobes: Tensor) -> Tensor:
+    """A lobe is the same at every longitude, so each row pair is one FFT. `lobes` may be a batch."""
+    mixed = torch.einsum("...abk,cbkz->...cakz", lobes, torch.view_as_real(torch.fft.rfft(panorama)))
     return torch.fft.irfft(torch.view_as_complex(mixed.contiguous())).clamp_min(0)
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _every_lobe_spectrum(rows: int, device: torch.device) -> Tensor:
+    return torch.stack([_lobe_spectra(rows, level / (_LEVELS - 1), device) for level in range(1, _LEVELS)])
 
 
 def _lobe_spectra(rows: int, roughness: float, device: torch.device) -> Tensor:

@@ -44,11 +44,20 @@ class SkyView(NamedTuple):
 
 def view_sky(probes: Probes, centre: Tensor, radius: float, samples: SkySamples) -> SkyView:
     """For probes in a ball about `centre`. A sample with no solid angle is a sun, and adds only to the irradiance."""
+    return summed_view(probes, free_directions(probes, centre, radius, samples.toward), samples)
+
+
+def free_directions(probes: Probes, centre: Tensor, radius: float, toward: Tensor) -> Tensor:
+    """Whether each probe sees the sky in each of the directions `toward` `[K, 3]`, as `[K, M]`."""
     small_radius = max(float(probes.radii.quantile(0.25)), 2 * radius / _LARGEST_MAP)
-    views = distant_view(centre, radius, -samples.toward, max(_SMALLEST_MAP, round(2 * radius / small_radius)))
+    views = distant_view(centre, radius, -toward, max(_SMALLEST_MAP, round(2 * radius / small_radius)))
     views = views.to(probes.positions.device)
-    starts = range(0, len(samples.toward), _VIEWS_AT_ONCE)
-    free = torch.cat([_are_free(probes, views[start : start + _VIEWS_AT_ONCE]) for start in starts])
+    starts = range(0, len(toward), _VIEWS_AT_ONCE)
+    return torch.cat([_are_free(probes, views[start : start + _VIEWS_AT_ONCE]) for start in starts])
+
+
+def summed_view(probes: Probes, free: Tensor, samples: SkySamples) -> SkyView:
+    """From the probes' `free_directions` among the samples."""
     toward, solid_angles, irradiance = (each.to(free.device) for each in samples)
     sky_light = irradiance.mean(1) * (solid_angles > 0)
     # Where no light comes from a side, its share falls back to the openness.

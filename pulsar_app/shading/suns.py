@@ -73,19 +73,20 @@ def sample_skies(daylights: Sequence[Daylight], axes: Sequence[Tensor], powers: 
             suns.append(
                 torch.cat([turn(turned, sun.toward.cpu()), power.new_zeros(1, 1), sun.irradiance.cpu() * power])
             )
-    toward, sizes, irradiance = torch.cat([_patches(torch.cat(texels, 1).T).T, *suns], 1).T.split([3, 1, 3], 1)
+    patches, _ = into_patches(torch.cat(texels, 1).T)
+    toward, sizes, irradiance = torch.cat([patches.T, *suns], 1).T.split([3, 1, 3], 1)
     return SkySamples(toward, sizes[:, 0], irradiance)
 
 
-def _patches(texels: Tensor) -> Tensor:
-    """Joins rows of direction, solid angle and irradiance, `[P, 7]`, into `[K, 7]`."""
+def into_patches(texels: Tensor) -> tuple[Tensor, Tensor]:
+    """Joins rows of direction, solid angle and irradiance, `[P, 7]`, into `[K, 7]`. Also gives each row's patch."""
     directions, solid_angles, light = texels[:, :3], texels[:, 3], texels[:, 4:].mean(1)
     # Half of the patches follow the light. The rest are even, since light bounces in from dark directions too.
     importance = solid_angles / solid_angles.sum() + light / light.sum().clamp_min(1e-30)
     weighted = torch.cat([directions * importance[:, None], texels[:, 3:]], 1)
-    sums = texels.new_zeros(_PATCHES, 7).index_add_(0, _equal_parts(directions, importance, _PATCHES), weighted)
-    sums = sums[sums[:, 3] > 0]
-    return torch.cat([unit(sums[:, :3].T).T, sums[:, 3:]], 1)
+    used, owners = _equal_parts(directions, importance, _PATCHES).unique(return_inverse=True)
+    sums = texels.new_zeros(len(used), 7).index_add_(0, owners, weighted)
+    return torch.cat([unit(sums[:, :3].T).T, sums[:, 3:]], 1), owners
 
 
 def _equal_parts(points: Tensor, weights: Tensor, count: int) -> Tensor:

@@ -156,7 +156,7 @@ def test_primitives_that_share_probes_are_lit_alike(device, monkeypatch):
         return shares_at(pa.Scene(items, [sky()]), (0.2, 0, 0), (0.6, 0, 0.3))
 
     expected = shares()
-    monkeypatch.setattr(baking, "_MOST_PROBES", 20_000)
+    monkeypatch.setattr(baking, "MOST_PROBES", 20_000)
     assert_close(shares(), expected, atol=0.04, rtol=0)
 
 

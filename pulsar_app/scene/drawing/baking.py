@@ -24,11 +24,11 @@ from pulsar_app.shading.sky_visibility import Probes, SkyView, view_sky
 from pulsar_app.shading.suns import SkySamples
 from pulsar_app.shading.vectors import on_device
 
-_MOST_PROBES = 100_000  # beyond this, primitives that are close together share one
+MOST_PROBES = 100_000  # beyond this, primitives that are close together share one
 _CELL_BITS = 21  # for each axis of a cell's key
 
 
-class _ObjectProbes(NamedTuple):
+class ObjectProbes(NamedTuple):
     probes: Probes
     primitives: Tensor  # one that each probe stands for, [M]
     owners: Tensor  # the probe of each primitive, [N]
@@ -41,15 +41,15 @@ def bake(
     if not any(item.count for item in objects):
         return {}
     keep = scene.memo.constant
-    budgets = shares_of(_MOST_PROBES, [item.count for item in objects])
+    budgets = shares_of(MOST_PROBES, [item.count for item in objects])
     parts = [
-        item.memo.constant(_probes_of, item.geometry, _normals(item), item.thickness, budget)
+        item.memo.constant(probes_of, item.geometry, _normals(item), item.thickness, budget)
         for item, budget in zip(objects, budgets, strict=True)
     ]
     probes = keep(_joined, [part.probes for part in parts])
     view = keep(view_sky, probes, bounds.centre, bounds.radius, samples)
     colors = [appearance.mean_colors(item, scene) for item in objects]
-    values = keep(_with_bounce, parts, probes, view, colors)
+    values = keep(with_bounce, parts, probes, view, colors)
     return {
         item: item.memo.constant(torch.index_select, its_values, 0, part.owners, slot="baked")
         for item, part, its_values in zip(objects, parts, values, strict=True)
@@ -65,7 +65,8 @@ def _normals(item: ResolvedObject) -> Tensor | None:
     return values["normal"] if "normal" in values else values["axis"]
 
 
-def _probes_of(geometry: Geometry, normals: Tensor | None, thickness: float, budget: int) -> _ObjectProbes:
+def probes_of(geometry: Geometry, normals: Tensor | None, thickness: float, budget: int) -> ObjectProbes:
+    """At most `budget` probes for one object."""
     spheres = geometry.as_blockers()
     radii = spheres.radii.expand(len(spheres.positions))
     is_drawn = spheres.positions.isfinite().all(1) & radii.isfinite()
@@ -82,9 +83,9 @@ def _probes_of(geometry: Geometry, normals: Tensor | None, thickness: float, bud
         largest = radii.new_zeros(count).scatter_reduce_(0, owners, radii, "amax")
         radii = torch.maximum(areas.sqrt().clamp_max(0.75 * side), largest)
     if normals is None:
-        return _ObjectProbes(Probes(positions, radii, torch.zeros_like(positions), radii), primitives, owners)
+        return ObjectProbes(Probes(positions, radii, torch.zeros_like(positions), radii), primitives, owners)
     clearance = radii.clamp_min(max(thickness, float(sampled(radii).quantile(0.9))))
-    return _ObjectProbes(Probes(positions, radii, _directions(normals[primitives]), clearance), primitives, owners)
+    return ObjectProbes(Probes(positions, radii, _directions(normals[primitives]), clearance), primitives, owners)
 
 
 def _cells(positions: Tensor, is_drawn: Tensor, budget: int) -> tuple[Tensor, int, float]:
@@ -113,8 +114,8 @@ def _joined(parts: Sequence[Probes]) -> Probes:
     return Probes(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(Probes)))
 
 
-def _with_bounce(
-    parts: Sequence[_ObjectProbes], probes: Probes, view: SkyView, colors: Sequence[Tensor]
+def with_bounce(
+    parts: Sequence[ObjectProbes], probes: Probes, view: SkyView, colors: Sequence[Tensor]
 ) -> tuple[Tensor, ...]:
     """The baked light of each object's probes. `colors` are each object's, in sRGB."""
     device, counts = probes.positions.device, [len(part.primitives) for part in parts]
