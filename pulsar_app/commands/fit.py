@@ -36,7 +36,7 @@ from pulsar_app.viewer.window.live import WindowWatcher
 
 _PROGRAM = "pulsar-fit"
 _LONGEST_WAIT = timedelta(hours=12)  # for the other ranks, while rank 0 finds the poses
-_SETTINGS = ("preset", "primitive", "steps", "max_spheres", "degree", "background", "refine_poses", "seed")
+_SETTINGS = ("preset", "primitive", "materials", "steps", "max_spheres", "degree", "background", "refine_poses", "seed")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -105,6 +105,12 @@ def _parser() -> Parser:
     )
     add("-o", "--output", type=Path, metavar="DIR", help="where to write (default: a new folder under fits/)")
     add("--primitive", choices=PRIMITIVES, help="what the scene is made of (default: spheres)")
+    add(
+        "--materials",
+        action="store_const",
+        const=True,
+        help="recover normals, materials and the light, so that the scene can be lit anew (as Gaussians)",
+    )
     add("--preset", choices=PRESETS, help="length and size of the fit (default: standard on a GPU, quick on a CPU)")
     add("--steps", type=int, metavar="N", help="the number of steps, in place of the preset's")
     add("--max-spheres", type=int, metavar="N", help="the budget of primitives, in place of the preset's")

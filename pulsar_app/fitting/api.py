@@ -42,6 +42,7 @@ def fit(
     overwrite: bool = False,
     checkpoint_seconds: float = 30,
     primitive: str | None = None,
+    materials: bool | None = None,
 ) -> Result:
     """Fits spheres or Gaussians to a capture's training views, and measures them on its held-out ones.
 
@@ -63,6 +64,8 @@ def fit(
         overwrite: replace an earlier result in `output`.
         checkpoint_seconds: the time between checkpoints.
         primitive: "spheres" (the default) or "gaussians".
+        materials: fit a surface of Gaussians with normals, colour, roughness and metalness, and the panorama that lit
+            it, so that the scene can be lit anew. Off by default.
     """
     if on_step is not None and not callable(on_step):
         raise TypeError(f"on_step must be callable, got {type(on_step).__name__}")
@@ -78,6 +81,7 @@ def fit(
         refine_poses=refine_poses,
         seed=seed,
         primitive=primitive,
+        materials=materials,
     )
     ranks, device = Ranks.current(), _usable(device)
     with _held(output if ranks.is_main else None, resume, overwrite) as folder, _plain_autograd(device):

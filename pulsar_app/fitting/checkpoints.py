@@ -21,10 +21,11 @@ from pulsar_app.errors import FileFormatError
 from pulsar_app.fitting import fingerprints
 from pulsar_app.fitting.captures import View
 from pulsar_app.fitting.densification import most_opaque
-from pulsar_app.fitting.primitives import PRIMITIVES
+from pulsar_app.fitting.materials.transport import ROWS, Transport
 from pulsar_app.fitting.ranks import Ranks
 from pulsar_app.fitting.settings import Settings
-from pulsar_app.fitting.training import State
+from pulsar_app.fitting.state import State
+from pulsar_app.shading import baked_light
 
 VERSION = 2
 
@@ -46,6 +47,11 @@ def _write(file: BinaryIO, checkpoint: Checkpoint) -> None:
     state = checkpoint.state.to("cpu")
     header = {"version": VERSION, "settings": asdict(checkpoint.settings)}
     header |= {"step": state.step, "seconds": state.seconds, "scene_depth": state.scene_depth}
+    light: dict[str, Any] = {} if state.panorama is None else {"panorama": state.panorama.numpy()}
+    if transport := state.transport:
+        header["transport_step"] = transport.step
+        light |= {"baked": transport.baked.numpy(), "patches": transport.patches.numpy()}
+        light["is_open"] = np.packbits(transport.is_open.numpy(), 1)
     np.savez(
         file,
         header=np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -56,6 +62,7 @@ def _write(file: BinaryIO, checkpoint: Checkpoint) -> None:
         cameras=checkpoint.fingerprint.cameras,
         samples=np.asarray(checkpoint.fingerprint.samples),
         frames=np.stack(checkpoint.frames) if checkpoint.frames else np.zeros((0, 1, 1, 3), np.uint8),
+        **light,
     )
 
 
@@ -98,7 +105,7 @@ def _read(archive: zipfile.ZipFile, size: int) -> Checkpoint:
     check_number("scene_depth", scene_depth, 0)
 
     cameras = array("cameras", np.float32, None, fingerprints.CAMERA_NUMBERS)
-    views, rows = len(cameras), PRIMITIVES[settings.primitive].row_count(settings.degree)
+    views, rows = len(cameras), settings.kind.row_count(settings.degree)
     parameters = tensor("spheres" if is_first else "parameters", 3, rows, None)
     check_integer(f"the number of {settings.primitive}", parameters.shape[2], 1, settings.max_spheres)
     gains = parameters.new_ones(views, 3) if is_first else tensor("gains", views, 3)
@@ -106,6 +113,17 @@ def _read(archive: zipfile.ZipFile, size: int) -> Checkpoint:
     history = [tuple(row) for row in array("history", np.float64, None, 4).tolist()]
     corrections = tensor("corrections", 3, views, 6)
     state = State(parameters, corrections, gains, scene_depth, header["step"], header["seconds"], history)
+    if settings.materials:
+        state.panorama = tensor("panorama", 3, 3, ROWS, 2 * ROWS)
+    if "transport_step" in header:
+        check_integer("transport_step", header["transport_step"], 0, state.step)
+        patches = torch.from_numpy(array("patches", np.int64, 2 * ROWS**2))
+        for end in patches.aminmax():
+            check_integer("a patch", int(end), 0, len(patches))
+        count = int(patches.max()) + 1
+        is_open = np.unpackbits(array("is_open", np.uint8, state.count, -(-count // 8)), 1, count).astype(bool)
+        baked = tensor("baked", state.count, baked_light.WIDTH)
+        state.transport = Transport(baked, torch.from_numpy(is_open), patches, header["transport_step"])
     frames = list(array("frames", np.uint8, None, None, None, 3))
     return Checkpoint(settings, state, fingerprints.Fingerprint(cameras, samples), frames)
 
@@ -121,7 +139,7 @@ def resumed(path: Path, views: Sequence[View], stated: dict[str, Any]) -> Checkp
     for name, value in stated.items():
         if name not in ("steps", "max_spheres") and value != (saved := getattr(checkpoint.settings, name)):
             raise ValueError(f"{name} cannot change on resuming: {path} has {saved}, got {value}")
-    state.parameters = most_opaque(PRIMITIVES[settings.primitive], state.parameters, settings.max_spheres)
+    state.set_parameters(most_opaque(settings.kind, state.parameters, settings.max_spheres))
     return Checkpoint(settings, state, fingerprint, checkpoint.frames)
 
 

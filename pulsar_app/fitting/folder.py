@@ -11,7 +11,7 @@ from pathlib import Path
 
 CHECKPOINT, SCENE, METRICS, PLOT, ANIMATION = "checkpoint.npz", "scene.json", "metrics.json", "loss.png", "progress.gif"
 PICTURES = "views"
-_CLOUDS = ("scene.spheres.ply", "scene.gaussians.ply")
+_BESIDE_SCENE = ("scene.spheres.ply", "scene.gaussians.ply", "scene.environment.exr")
 _LOCK = ".lock"
 _REPLACED = ".replaced-checkpoint.npz"
 
@@ -41,14 +41,14 @@ class OutputFolder(os.PathLike[str]):
             for path in [*earlier_files(self.path), self.path / _REPLACED]:
                 path.unlink(missing_ok=True)
             self.is_of_this_fit = True
-        elif not (self.path / SCENE).exists():  # save_scene replaces only a cloud that the scene file names
-            for name in _CLOUDS:
+        elif not (self.path / SCENE).exists():  # save_scene replaces only a file that the scene file names
+            for name in _BESIDE_SCENE:
                 (self.path / name).unlink(missing_ok=True)
 
 
 def earlier_files(path: Path) -> list[Path]:
     """Those that a fit into this folder would replace."""
-    named = [path / name for name in (SCENE, *_CLOUDS, CHECKPOINT, METRICS, PLOT, ANIMATION)]
+    named = [path / name for name in (SCENE, *_BESIDE_SCENE, CHECKPOINT, METRICS, PLOT, ANIMATION)]
     return [file for file in named if file.exists()] + sorted((path / PICTURES).glob("camera-[0-9][0-9][0-9]*-*.png"))
 
 

@@ -14,17 +14,17 @@ import torch
 
 from pulsar_app.atomic import atomic_path
 from pulsar_app.fitting import refinement
+from pulsar_app.fitting.appearance import BLEND
 from pulsar_app.fitting.batches import plain_camera
 from pulsar_app.fitting.captures import Capture
 from pulsar_app.fitting.evaluation import Comparison
 from pulsar_app.fitting.folder import ANIMATION, METRICS, PICTURES, PLOT, SCENE
-from pulsar_app.fitting.primitives import PRIMITIVES
 from pulsar_app.fitting.settings import Settings
-from pulsar_app.fitting.training import BLEND, State
+from pulsar_app.fitting.state import State
 from pulsar_app.images import encode_image, to_bytes, write_image
 from pulsar_app.model.camera import Camera
 from pulsar_app.points.splats.matching import with_pixel_sizes
-from pulsar_app.scene import Material, Scene, SceneObject, save_scene
+from pulsar_app.scene import EnvironmentLight, Material, Scene, SceneObject, save_scene
 
 _ERROR_GAIN = 4
 
@@ -48,15 +48,16 @@ def training_cameras(capture: Capture, settings: Settings, state: State) -> list
 
 def fitted_scene(capture: Capture, settings: Settings, state: State, use: Use) -> Scene:
     """The primitives as they are now, in memory of their own."""
-    cloud = PRIMITIVES[settings.primitive].to_cloud(state.parameters[0], capture.origin)
+    cloud = settings.kind.to_cloud(state.parameters[0], capture.origin)
     cameras = training_cameras(capture, settings, state)
     if cloud.scales is None and use is not Use.SNAPSHOT:
         cloud = with_pixel_sizes(cloud, list(map(plain_camera, cameras)))  # for other viewers, should it be saved
-    item = SceneObject(cloud, material=Material(unlit=True))
+    material, lighting = _material_and_lighting(state, use)
+    item = SceneObject(cloud, material=material)
     if use is Use.FILE and capture.origin.any():
         # A cloud far from zero would be saved as doubles, which splat viewers do not read. The scene file places it.
         local = replace(cloud, origin=torch.zeros_like(cloud.origin))
-        item = SceneObject(local, material=item.material, translation=tuple(capture.origin.tolist()))
+        item = SceneObject(local, material=material, translation=tuple(capture.origin.tolist()))
     cameras += [view.camera for view in capture.test]
     return Scene(
         [item],
@@ -66,7 +67,16 @@ def fitted_scene(capture: Capture, settings: Settings, state: State, use: Use) -
         blend=BLEND,
         up=capture.up,
         origin=capture.origin,
+        **lighting,
     )
+
+
+def _material_and_lighting(state: State, use: Use) -> tuple[Material, dict[str, Any]]:
+    """The second is some fields of a scene. A snapshot does without shadows, which take long to work out."""
+    if state.panorama is None:
+        return Material(unlit=True), {}
+    light = EnvironmentLight(state.panorama[0].permute(1, 2, 0).exp().contiguous(), shadows=use is not Use.SNAPSHOT)
+    return Material(roughness="roughness", metallic="metallic"), {"lights": [light], "tone_map": "none"}
 
 
 def import_writers() -> None:

@@ -28,6 +28,7 @@ _BETAS = 0.9, 0.99
 _DEGREE_EVERY = 0.1
 _FIRST_PIXELS, _LARGEST_DOWNSCALE, _FULL_SIZE_BY = 100_000, 4.0, 0.5
 _OUTLINES_FOUND_BY = 0.5
+_LIGHT_FOUND_BY = 0.1
 
 _ROUNDS = 40  # of densification, if they went on to the end
 _FULL_BUDGET_BY, _LAST_ROUND = 0.6, 0.75
@@ -60,7 +61,8 @@ class Schedule:
         # Against a background that keeps changing, only an empty pixel matches a transparent one, and only a covered
         # pixel an opaque one. Outlines, once found, are polished against the fit's own background.
         if self.surroundings is Surroundings.TRANSPARENT:
-            return Stage(downscale, random_backgrounds=step < _OUTLINES_FOUND_BY * self._settings.steps)
+            is_polishing = step >= _OUTLINES_FOUND_BY * self._settings.steps and not self._settings.materials
+            return Stage(downscale, random_backgrounds=not is_polishing)
         return Stage(downscale, random_backgrounds=self.surroundings is Surroundings.SCENERY)
 
     def terms(self, step: int) -> int:
@@ -78,6 +80,8 @@ class Schedule:
         rates.rotation = others * _ROTATION_RATE
         rates.opacity = others * _OPACITY_RATE
         rates.color = others * _COLOR_RATE
+        if self._settings.materials:  # the light is to explain what it can before colours do
+            rates.color *= min(1, 0.1 + done / _LIGHT_FOUND_BY)
         rates.harmonics = others * _HARMONICS_RATE
         rates.harmonics_decay = _HARMONICS_DECAY
         rates.least_angle = _LEAST_RADIUS * self._pixel_angle

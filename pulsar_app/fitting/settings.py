@@ -12,7 +12,8 @@ import torch
 from pulsar_app.checks import check_choice, check_integer, check_number
 from pulsar_app.fitting.backgrounds import usual_background
 from pulsar_app.fitting.captures import Capture, View
-from pulsar_app.fitting.primitives import PRIMITIVES
+from pulsar_app.fitting.materials.surfels import SURFELS
+from pulsar_app.fitting.primitives import PRIMITIVES, Primitive
 
 MAX_STEPS = 10**8
 MAX_SPHERES = 10**8
@@ -21,6 +22,7 @@ _LEAST_BUDGET = 5000
 _DETAIL_VIEWS, _DETAIL_SAMPLES = 16, 128  # the views that are looked at, and the samples along each side
 _NEEDED_FOR_DETAIL = {"spheres": 1.4, "gaussians": 1.0}  # a sphere cannot stretch along an edge
 _DETAIL_CONTRAST = 16  # levels of 255 between the neighbours of a pixel that shows detail
+_FOR_MATERIALS = {"primitive": "gaussians", "degree": 0}  # highlights come from the light, and not from harmonics
 
 
 class Preset(NamedTuple):
@@ -51,6 +53,7 @@ class Settings:
     refine_poses: bool = False
     seed: int | None = None
     primitive: str = "spheres"
+    materials: bool = False
 
     def __post_init__(self) -> None:
         check_integer("steps", self.steps, 1, MAX_STEPS)
@@ -60,8 +63,12 @@ class Settings:
         check_choice("primitive", self.primitive, list(PRIMITIVES))
         if self.seed is not None:
             check_integer("seed", self.seed, 0, 2**63 - 1)
-        if not isinstance(self.refine_poses, bool):
-            raise TypeError(f"refine_poses must be True or False, got {self.refine_poses!r}")
+        for name in ("refine_poses", "materials"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
+        for name, needed in _FOR_MATERIALS.items():
+            if self.materials and getattr(self, name) != needed:
+                raise ValueError(f"a fit of materials needs {name} {needed}, got {getattr(self, name)}; leave it out")
         if not isinstance(self.background, tuple | list) or len(self.background) != 3:
             raise TypeError(f"background must be three numbers, got {self.background!r}")
         for channel in self.background:
@@ -70,10 +77,16 @@ class Settings:
         vars(self).update({name: int(value) for name, value in vars(self).items() if isinstance(value, np.integer)})
         vars(self).update(background=tuple(map(float, self.background)))
 
+    @property
+    def kind(self) -> Primitive:
+        return SURFELS if self.materials else PRIMITIVES[self.primitive]
+
 
 def stated_settings(preset: str | None, **options: Any) -> dict[str, Any]:
     """The settings that the user asked for, checked. This needs no capture, so a mistake shows before one is read."""
     stated = {name: value for name, value in options.items() if value is not None}
+    if stated.get("materials") is True:
+        stated = _FOR_MATERIALS | stated
     if preset is not None:
         check_choice("preset", preset, list(PRESETS))
         stated = {"steps": PRESETS[preset].steps, "views_per_step": PRESETS[preset].views_per_step} | stated

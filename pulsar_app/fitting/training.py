@@ -2,53 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from pulsar_app.fitting import densification, exposure, kernels, refinement
+from pulsar_app.fitting.appearance import Appearance, Drawing
 from pulsar_app.fitting.backgrounds import Surroundings
 from pulsar_app.fitting.batches import Batch, ViewStore, plain_camera
 from pulsar_app.fitting.captures import Capture
 from pulsar_app.fitting.kernels import Activated
-from pulsar_app.fitting.primitives import PRIMITIVES
+from pulsar_app.fitting.materials.appearance import LitAppearance, first_panorama
 from pulsar_app.fitting.ranks import Ranks
 from pulsar_app.fitting.schedule import Schedule, Stage
 from pulsar_app.fitting.settings import Settings
 from pulsar_app.fitting.start import find_start
-from pulsar_app.model.blends import AlphaBlend
-from pulsar_app.model.frame import Frame
-from pulsar_app.rendering import render
+from pulsar_app.fitting.state import State
 
-BLEND = AlphaBlend()
 _SSIM_WEIGHT = 0.2
 _FIRST_OPACITY = 0.5
 _MEASUREMENTS = 500  # of the loss, in a whole fit. Each waits for the device.
 _ROUND_PIXELS, _ROUND_PRIMITIVES = 2**22, 2**23  # in all the views of one batch, while every view is rendered
-
-
-@dataclass
-class State:
-    """Everything that a fit has learned so far."""
-
-    parameters: Tensor  # [3, rows, N], as primitives.py describes them
-    corrections: Tensor  # to the poses, as refinement.new_corrections makes them
-    gains: Tensor  # [views, 3], as exposure.py describes them
-    scene_depth: float  # the usual distance from a camera to what it sees
-    step: int = 0
-    seconds: float = 0.0
-    history: list[tuple[float, ...]] = field(default_factory=list)  # step, loss, PSNR, count
-
-    @property
-    def count(self) -> int:
-        return self.parameters.shape[2]
-
-    def to(self, device: torch.device | str, copy: bool = False) -> "State":
-        parameters, corrections, gains = (
-            t.to(device, copy=copy) for t in (self.parameters, self.corrections, self.gains)
-        )
-        return replace(self, parameters=parameters, corrections=corrections, gains=gains, history=list(self.history))
 
 
 def first_state(capture: Capture, settings: Settings, device: torch.device) -> State:
@@ -56,11 +30,11 @@ def first_state(capture: Capture, settings: Settings, device: torch.device) -> S
     backdrop = settings.background if schedule.surroundings is Surroundings.BACKDROP else None
     positions, colors, radii = find_start(capture, schedule.first_count(), backdrop, settings.seed or 0, device)
     scene_depth = float((positions - plain_camera(capture.train[0].camera).eye.to(device)).norm(dim=1).median())
-    parameters = PRIMITIVES[settings.primitive].new_parameters(
-        positions, radii, _FIRST_OPACITY, colors, settings.degree
-    )
+    parameters = settings.kind.new_parameters(positions, radii, _FIRST_OPACITY, colors, settings.degree)
     parameters = parameters.index_select(2, densification.morton_order(positions.T))
-    return State(parameters, refinement.new_corrections(views, device), parameters.new_ones(views, 3), scene_depth)
+    corrections, gains = refinement.new_corrections(views, device), parameters.new_ones(views, 3)
+    panorama = first_panorama(colors) if settings.materials else None
+    return State(parameters, corrections, gains, scene_depth, panorama=panorama)
 
 
 class Trainer:
@@ -68,9 +42,14 @@ class Trainer:
 
     def __init__(self, capture: Capture, settings: Settings, state: State, ranks: Ranks) -> None:
         self.state, self._settings, self._ranks, self._views = state, settings, ranks, capture.train
-        self._primitive, self._schedule = PRIMITIVES[settings.primitive], Schedule(settings, capture.train)
+        self._primitive, self._schedule = settings.kind, Schedule(settings, capture.train)
         numbers = ranks.shard(list(range(len(capture.train))))
         self._store = ViewStore(capture.train, numbers, state.parameters.new_tensor(settings.background))
+        self._appearance = (
+            LitAppearance(capture, settings, state, self._store, ranks)
+            if settings.materials
+            else Appearance(settings.kind)
+        )
         self._exposure = exposure.ExposureModel(capture.train)
         self._stage: Stage | None = None
         self._batches: Iterator[Batch] = iter(())
@@ -91,6 +70,7 @@ class Trainer:
         if stage != self._stage:
             seed = settings.seed or 0, self._ranks.rank
             self._stage, self._batches = stage, self._store.shuffled(settings.views_per_step, seed, state.step, *stage)
+        self._appearance.prepare()
         self._learn_from(next(self._batches), terms)
         if schedule.densifies(state.step):
             self._densify(terms, stage.downscale)
@@ -102,11 +82,11 @@ class Trainer:
         twists = self._twists(batch)
         if twists is not None:
             leaves.append(twists.requires_grad_())
-        images = self._render(activated, batch, twists).image
-        drawn = images.detach()
+        drawing = self._draw(activated, batch, twists)
+        drawn = drawing.frame.image.detach()
         targets = self._store.targets(batch, drawn, state.gains)
         similarity, of_images = kernels.photometric_loss(drawn, targets, _SSIM_WEIGHT)
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(images, leaves, of_images)]
+        gradients = [gradient.contiguous() for gradient in drawing.backward(of_images, targets, leaves)]
 
         if twists is not None:
             of_twists = torch.zeros_like(state.corrections[0]).index_add_(0, batch.indices, gradients.pop())
@@ -119,9 +99,9 @@ class Trainer:
     def _twists(self, batch: Batch) -> Tensor | None:
         return self.state.corrections[0, batch.indices] if self._settings.refine_poses else None
 
-    def _render(self, activated: Activated, batch: Batch, twists: Tensor | None) -> Frame:
+    def _draw(self, activated: Activated, batch: Batch, twists: Tensor | None) -> Drawing:
         camera = batch.camera if twists is None else refinement.corrected(batch.camera, twists, self.state.scene_depth)
-        return render(self._primitive.drawable(activated), camera, BLEND, background=batch.backgrounds[:, None, None])
+        return self._appearance.draw(activated, camera, batch.backgrounds)
 
     def _adam_step(self, eyes: Tensor, terms: int, colors: Tensor, gradients: Activated) -> None:
         state, ranks, layout = self.state, self._ranks, self._primitive.layout
@@ -136,6 +116,7 @@ class Trainer:
             gradients = Activated(*(gradient / ranks.count for gradient in joined))
         rates = self._schedule.rates(state.step, state.count)
         kernels.adam_step(layout, state.parameters, eyes, terms, colors, gradients, rates)
+        self._appearance.learn(rates)
 
     def _densify(self, terms: int, downscale: float) -> None:
         """Renders every view, to see what each primitive contributes and how each photograph was exposed."""
@@ -147,7 +128,7 @@ class Trainer:
         for batch in self._store.in_order(size, downscale):
             activated = kernels.activate(self._primitive.layout, state.parameters[0], batch.eyes, terms)
             activated.colors.requires_grad_()
-            frame = self._render(activated, batch, self._twists(batch))
+            frame = self._draw(activated, batch, self._twists(batch)).frame
             targets = self._store.targets(batch, frame.image.detach(), state.gains)
             exposures[batch.indices] = exposure.measure(frame, targets, batch.backgrounds)
             contributions += densification.measure(activated, frame, targets, batch.eyes)
@@ -158,7 +139,7 @@ class Trainer:
         wanted = self._schedule.next_count(state.step, state.count)
         random = torch.Generator(contributions.device).manual_seed((self._settings.seed or 0) + state.step)
         parameters = densification.densify(self._primitive, state.parameters, found, len(self._views), wanted, random)
-        state.parameters = ranks.broadcast(parameters)
+        state.set_parameters(ranks.broadcast(parameters))
 
     def _record_loss(self, batch: Batch, error: Tensor, similarity: Tensor) -> None:
         # Masked pixels have no error, and must not flatter the means.

@@ -18,6 +18,7 @@ from pulsar_app.scene.resolved.scene import ResolvedScene
 from pulsar_app.shading.harmonics import spherical_harmonics
 from pulsar_app.shading.vectors import Vector, on_device
 
+OPEN_BACK_FACE = -0.15  # the n·v under which a normal of an open surface is turned round
 _WIDE_SPHERES = 1_000_000  # with more, those on an outline are too small for a wrong normal to show
 
 
@@ -66,7 +67,7 @@ def normal_values(item: ResolvedObject, total: int) -> Values:
     cloud, rotation = item.cloud, item.placement.rotation
     if item.normals == "stored":
         # A normal is turned round where n·v is under this. On a solid, such normals are those just past an outline.
-        back_face = -2.0 if item.cloud_memo.constant(is_solid, cloud.positions, cloud.normals) else -0.15
+        back_face = -2.0 if item.cloud_memo.constant(is_solid, cloud.positions, cloud.normals) else OPEN_BACK_FACE
         normals = item.memo.differentiable(_stored_normals, cloud.normals, rotation)
         return {"normal": item.kept_rows("normal", normals), "back_face": back_face}
     if item.normals == "spheres":

@@ -1,0 +1,1 @@
+"""Fitting a surface, its materials and the panorama that lit it, so that a capture can be lit anew."""
