@@ -45,9 +45,9 @@ def find_start(
     if len(positions) < _ENOUGH_POINTS and len(views) > 2 and _has_outlines(views):
         positions, colors = _on_visual_hull(views, focus, min(count, _MAX_RAYS), random)
     if len(positions) < _ENOUGH_POINTS:
-        positions, colors = triangulate([_reduced(view, device) for view in _spread(capture.train, _MAX_MATCHED_VIEWS)])
-    if len(positions) >= _ENOUGH_POINTS:
-        positions, colors = _without_strays(*_at_most(count, random, positions, colors))
+        matched = [_reduced(view, device) for view in _spread(capture.train, _MAX_MATCHED_VIEWS)]
+        positions, colors = _without_strays(*triangulate(matched))
+    positions, colors = _at_most(count, random, positions, colors)
     cells = _CELLS if len(positions) >= _ENOUGH_POINTS else max(_CELLS, count // len(views))
     for view in views:
         added, painted = _bare_parts(view, positions, focus, cells, backdrop)
@@ -178,7 +178,9 @@ def _distinct(positions: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _without_strays(positions: Tensor, colors: Tensor) -> tuple[Tensor, Tensor]:
-    """False matches lie alone in space, and would float there."""
+    """False matches lie alone in space. A capture's own points are not judged so: its background is as sparse."""
+    if len(positions) < _ENOUGH_POINTS:
+        return positions, colors
     spacing = _spacing(positions)
     kept = spacing <= 8 * spacing.median()
     return positions[kept], colors[kept]

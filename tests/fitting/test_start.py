@@ -26,10 +26,11 @@ def test_corners_put_spheres_at_the_true_depth(wall, device):
     assert depth.abs().median() < 0.05 and depth.max() < 1
 
 
-def test_sparse_points_come_first_and_strays_are_dropped(wall):
+def test_sparse_points_come_first_and_a_lone_one_in_the_background_is_kept(wall):
     grid = torch.cartesian_prod(torch.linspace(-4, 4, 40), torch.linspace(-3, 3, 40), torch.tensor([-1.0]))
-    points = pa.PointCloud(torch.cat([grid, torch.tensor([[0, 0, 3.0], [torch.nan, 0, 0]])]))
-    assert torch.allclose(start(replace(wall, points=points)).positions[:, 2], torch.tensor(-1.0), atol=1e-4)
+    points = pa.PointCloud(torch.cat([grid, torch.tensor([[0, 0, -9.0], [torch.nan, 0, 0]])]))
+    depths = start(replace(wall, points=points)).positions[:, 2].sort().values
+    assert depths[0] == -9 and torch.allclose(depths[1:], torch.tensor(-1.0), atol=1e-4)
 
 
 @pytest.mark.parametrize("places", [1, 50])
