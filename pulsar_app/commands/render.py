@@ -122,7 +122,8 @@ def _check_outputs(parser: Parser, options: argparse.Namespace, is_film: bool) -
         if (path := getattr(options, name)) is None:
             continue
         if path.suffix.lower() not in suffixes:
-            parser.error(f"--{name} must end in one of {', '.join(suffixes)}, got {path}")
+            purpose = " to hold a transparent background" if suffixes is WITH_ALPHA else ""
+            parser.error(f"--{name} must end in one of {', '.join(suffixes)}{purpose}, got {path}")
         try:
             check_writable(path)
         except OSError as error:

@@ -1,15 +1,16 @@
 """Turns a command's warnings and errors into one plain line each."""
 
 import errno
+import io
 import os
 import re
 import resource
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO, cast
 
 import torch
 
@@ -17,15 +18,32 @@ _EXPECTED_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ImportError, M
 _SHARE_OF_MEMORY = 0.9  # of the machine's; the system and other programs hold the rest
 
 
+class _QuietOnFailure:
+    """A stream whose failures pass, so that a progress bar in a closed pipe or a full log does not end a long fit."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or io.StringIO()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        _flush(self._stream)
+
+
 @contextmanager
 def one_line_reports(program: str) -> Iterator[None]:
     """Shows warnings and errors as one line each on stderr, and exits with a failure after an error."""
 
     def report(kind: str, message: object) -> None:
-        with suppress(OSError):  # stderr may be a closed pipe too
-            print(f"{program}: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+        print(f"{program}: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), redirect_stderr(cast(TextIO, _QuietOnFailure(sys.stderr))):
         warnings.showwarning = lambda message, *_, **__: report("warning", message)
         try:
             with _bounded_memory():
@@ -39,7 +57,7 @@ def one_line_reports(program: str) -> Iterator[None]:
             sys.exit(130)
         finally:
             _flush(sys.stdout)
-            _flush(sys.stderr)
+            sys.stderr.flush()
 
 
 def explain(error: BaseException) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import resource
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from tqdm import tqdm
 
 import pulsar_app as pa
 from pulsar_app import native
@@ -55,6 +57,17 @@ def closed_pipe(buffering):
 def test_a_closed_pipe(capsys, buffering):
     with closed_pipe(buffering), one_line(capsys, "pipe"), one_line_reports("program"):
         print("Wrote a.png")
+
+
+def test_a_progress_bar_in_a_closed_pipe_does_not_end_the_work():
+    with closed_pipe(1), contextlib.redirect_stderr(sys.stdout), one_line_reports("program"):
+        done = list(tqdm(range(3)))
+    assert done == [0, 1, 2]
+
+
+def test_the_schema_into_a_closed_pipe():
+    with closed_pipe(-1), pytest.raises(SystemExit, match="cannot write to standard output: Broken pipe"):
+        runpy.run_path(Path(pa.__file__).parent / "scene" / "schema.py", run_name="__main__")
 
 
 def test_help_into_a_closed_pipe(capsys):
