@@ -29,47 +29,27 @@ def sample_surface(path: str | os.PathLike[str], count: int) -> PointCloud:
     """`count` points spread evenly over a mesh file, with normals, and with colours if it has any or has materials."""
     check_integer("count", count, 1, MOST_SAMPLES)
     with reading(path) as file:
-        if (mesh := _read_mesh(file)) is None:
+        if (surface := _read_surface(file)) is None:
             raise ValueError("it has no faces, so it has no surface to sample")
-        cloud = _sample(mesh, count)
-    report(path, mesh.vertices.warnings)
+        cloud = surface.sample(count, np.random.default_rng(0))
+    report(path, surface.warnings)
     return cloud
 
 
 def sample_if_surface(path: Path, count: int) -> PointCloud | None:
     """The same, or None for a file that is mostly points, as a reconstruction with a pyramid for each camera is."""
     with reading(path) as file:
-        if (mesh := _read_mesh(file)) is None or 2 * _loose_vertices(mesh) > _vertex_count(mesh):
+        if (surface := _read_surface(file)) is None or 2 * surface.loose_vertices > len(surface.vertices):
             return None
-        cloud = _sample(mesh, count)
-    report(path, mesh.vertices.warnings)
+        cloud = surface.sample(count, np.random.default_rng(0))
+    report(path, surface.warnings)
     return cloud
 
 
-def _read_mesh(file: Path) -> Mesh | None:
+def _read_surface(file: Path) -> "_Surface | None":
     module = format_of(file)
-    mesh: Mesh | None = module.read_mesh(file) if hasattr(module, "read_mesh") else None
-    if mesh is None or len(mesh.triangles) == 0:
-        return None
-    if mesh.triangles.min() < 0 or mesh.triangles.max() >= _vertex_count(mesh):
-        raise ValueError(f"a face refers to a vertex beyond the {_vertex_count(mesh):,} that it has")
-    return mesh
-
-
-def _sample(mesh: Mesh, count: int) -> PointCloud:
-    if loose := _loose_vertices(mesh):
-        mesh.vertices.warnings.append(f"its surface leaves out the {loose:,} of its vertices that belong to no face")
-    return _Surface(mesh).sample(count, np.random.default_rng(0))
-
-
-def _vertex_count(mesh: Mesh) -> int:
-    return len(next(iter(mesh.vertices.columns.values()), ()))
-
-
-def _loose_vertices(mesh: Mesh) -> int:
-    if mesh.loose_vertices is not None:
-        return mesh.loose_vertices
-    return _vertex_count(mesh) - int(np.count_nonzero(np.bincount(mesh.triangles.ravel())))
+    mesh = module.read_mesh(file) if hasattr(module, "read_mesh") else None
+    return _Surface(mesh) if mesh is not None and len(mesh.triangles) else None
 
 
 class _Surface:
@@ -78,6 +58,13 @@ class _Surface:
     def __init__(self, mesh: Mesh) -> None:
         self.mesh = mesh
         self.vertices, self.triangles = _decode_vertices(mesh)
+        self.warnings = mesh.vertices.warnings
+        unused = len(self.vertices) - np.count_nonzero(np.bincount(self.triangles[self.triangles >= 0]))
+        self.loose_vertices = int(unused) if mesh.loose_vertices is None else mesh.loose_vertices
+        if self.loose_vertices:
+            self.warnings.append(
+                f"its surface leaves out the {self.loose_vertices:,} of its vertices that no face uses"
+            )
         self.positions = self.vertices.positions.double().numpy()
         a, b, c = self.positions[self.triangles.T]
         # A triangle that lost a vertex has no area.
@@ -163,8 +150,11 @@ class _Surface:
 
 def _decode_vertices(mesh: Mesh) -> tuple[PointCloud, Array]:
     """The vertices as a cloud, and the triangles as indices into it, with -1 for a vertex that was dropped."""
-    total = _vertex_count(mesh)
-    mesh.vertices.columns[_VERTEX_INDEX] = np.arange(total)
+    columns = mesh.vertices.columns
+    total = len(next(iter(columns.values()), ()))
+    if mesh.triangles.min() < 0 or mesh.triangles.max() >= total:
+        raise ValueError(f"a face refers to a vertex beyond the {total:,} that it has")
+    columns[_VERTEX_INDEX] = np.arange(total)
     cloud = decode(mesh.vertices)
     places = np.full(total, -1)
     places[cloud.attributes[_VERTEX_INDEX].numpy()] = np.arange(len(cloud))
