@@ -146,3 +146,15 @@ def test_the_default_dtype_changes_nothing(tile, tmp_path):
         torch.set_default_dtype(torch.float32)
     torch.testing.assert_close(other_image, image)
     assert other_data == data
+
+
+@pytest.mark.parametrize("kind", ["withheld.las", "no return.ply"])
+def test_rows_that_stand_for_no_point_change_no_picture(tmp_path, kind):
+    real = torch.rand(600, 3) + torch.tensor([0, 20, 0])
+    is_withheld = kind == "withheld.las"
+    flags = {"withheld": (torch.arange(1800) >= 600).byte()} if is_withheld else {}
+    others = real.repeat(2, 1) + torch.tensor([0, 0, 5]) if is_withheld else torch.zeros(1200, 3)
+    pa.save_points(tmp_path / kind, pa.PointCloud(torch.cat([real, others]), attributes=flags))
+    pa.save_points(tmp_path / f"without {kind}", pa.load_points(tmp_path / kind)[:600])
+    scenes = (pa.load_scene(tmp_path / name) for name in (kind, f"without {kind}"))
+    torch.testing.assert_close(*(scene.render(scene.framing(48, 36)).image for scene in scenes))
