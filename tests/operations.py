@@ -92,3 +92,12 @@ TORCH_CHECKS = (
     check_refuses_double_backward,
     check_refuses_an_input_cut_between_the_passes,
 )
+
+
+@contextlib.contextmanager
+def no_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

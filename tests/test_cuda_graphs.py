@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 import torch
-from operations import deterministic
+from operations import deterministic, no_waiting
 from torch.testing import assert_close
 
 import pulsar_app as pa
@@ -19,15 +19,6 @@ OPERATIONS = {
     "warp_affine": lambda x: pa.imaging.warp_affine(x, x[0, :2], (5, 6)),
     "rotate90": lambda x: pa.imaging.rotate90(x),
 }
-
-
-@contextlib.contextmanager
-def no_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
 
 
 def step(operation, x):

@@ -18,6 +18,11 @@ def examples(page):
     return ["\n" * text.count("\n", 0, block.start(1)) + textwrap.dedent(block[1]) for block in blocks]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if examples(page)])
 def test_examples_run_in_order(name, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "scenes", tmp_path / "scenes")
@@ -28,7 +33,10 @@ def test_examples_run_in_order(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_links_lead_to_files(name):
-    prose = re.sub(r"```.*?```|`.*?`", "", PAGES[name].read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+def test_links_lead_to_files_and_their_headings(name):
+    page = PAGES[name]
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for file, heading in re.findall(r'(?:\]\(|src=")(?!\w+:)([^)#"\s]*)#?([^)"\s]*)', prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not heading or heading in anchors(target), f"{file}#{heading}"

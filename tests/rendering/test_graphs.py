@@ -1,11 +1,9 @@
 """A render never waits for the GPU, so CUDA graphs can hold it."""
 
-import contextlib
-
 import pytest
 import torch
 from clouds import EXACT_BLENDS, draw, leaves, moved, random_gaussians, random_scene
-from operations import deterministic
+from operations import deterministic, no_waiting
 
 import pulsar_app as pa
 from pulsar_app import native
@@ -17,15 +15,6 @@ every_kind = pytest.mark.parametrize(
     [(random_gaussians, pa.AlphaBlend()), *((random_scene, blend) for blend in EXACT_BLENDS.values())],
     ids=[f"cuda-{name}" for name in ("gaussians", *EXACT_BLENDS)],
 )
-
-
-@contextlib.contextmanager
-def no_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
 
 
 def both_passes(tensors, view, blend):
