@@ -23,8 +23,7 @@ _LARGEST_GAIN = 4.0
 
 _CORRELATION_LENGTH = 2.0  # between viewpoints
 _MAX_RANK = 256
-_SIGNAL_TO_NOISE = (0.3, 1.0, 3.0, 10.0, 30.0)
-_LEAST_EVIDENCE = 4.0  # the log of a likelihood ratio, under which exposure is taken not to follow the viewpoint
+_SIGNAL_TO_NOISE = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 def measure(frame: Frame, targets: Tensor, backgrounds: Tensor) -> Tensor:
@@ -55,10 +54,10 @@ class ExposureModel:
         return (logs - self._shared(logs)).exp().clamp(1 / _LARGEST_GAIN, _LARGEST_GAIN).to(gains)
 
     def _shared(self, logs: Tensor) -> Tensor:
-        """The part that follows the viewpoint, at the likeliest ratio of its variance to that of the rest."""
+        """The part that follows the viewpoint. Each ratio of its variance to the rest's counts by its likelihood."""
         amounts = self._modes.T @ logs
         signal = logs.new_tensor(_SIGNAL_TO_NOISE)[:, None] * self._variances
         kept = signal / (1 + signal)
         explained = kept @ amounts.square().sum(1) / logs.square().sum().clamp(min=1e-20)
-        evidence, best = (-(len(logs) * (-explained).log1p() + signal.log1p().sum(1)) / 2).max(0)
-        return self._modes @ (kept[best, :, None] * amounts) * (evidence > _LEAST_EVIDENCE)
+        log_likelihoods = -(len(logs) * (-explained).log1p() + signal.log1p().sum(1)) / 2
+        return self._modes @ ((log_likelihoods.softmax(0) @ kept)[:, None] * amounts)

@@ -18,7 +18,7 @@ import torch
 import pulsar_app as pa
 from pulsar_app.commands.fit import main
 from pulsar_app.commands.reports import explain
-from pulsar_app.fitting import Capture, fit, outputs, training
+from pulsar_app.fitting import Capture, appearance, fit, outputs
 from pulsar_app.fitting.checkpoints import load_checkpoint
 
 TINY = {"steps": 10, "max_spheres": 500, "device": "cpu"}
@@ -171,7 +171,7 @@ def test_a_file_in_place_of_the_folder_is_named(ball, tmp_path):
 def test_running_out_of_memory_leaves_a_checkpoint_that_a_smaller_budget_resumes(ball, tmp_path, device, monkeypatch):
     def ask_for_too_much(progress):
         if progress.step == 4:
-            monkeypatch.setattr(training, "render", lambda *_, **__: torch.empty(2**50, device=device))
+            monkeypatch.setattr(appearance, "render", lambda *_, **__: torch.empty(2**50, device=device))
 
     with pytest.raises(torch.OutOfMemoryError) as raised:
         fit(ball, output=tmp_path, on_step=ask_for_too_much, **TINY | {"device": device})

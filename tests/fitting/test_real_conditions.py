@@ -9,6 +9,7 @@ import pulsar_app as pa
 from pulsar_app.fitting import Capture, View, fit
 from pulsar_app.fitting.backgrounds import Surroundings, surroundings_of, usual_background
 from pulsar_app.fitting.checkpoints import load_checkpoint
+from pulsar_app.fitting.exposure import ExposureModel
 from pulsar_app.fitting.settings import resolved_settings
 
 SMALL = {"steps": 200, "max_spheres": 1500}
@@ -69,6 +70,18 @@ def test_exposure_and_white_balance_are_found_and_cost_little(ball, primitive, d
     assert (load_checkpoint(tmp_path / "checkpoint.npz").state.gains - gains).abs().mean() < 0.02
 
 
+def test_exposure_that_follows_the_viewpoint_stays_in_the_scene_even_if_noise_nearly_hides_it(wall):
+    places = torch.linspace(-1, 1, 60)
+    cameras = [pa.Camera.look_at((x, 0, 4), (0, 0, 0), width=128, height=96, near=1, far=9) for x in places.tolist()]
+    model = ExposureModel([replace(wall.train[0], camera=camera) for camera in cameras])
+    drift, noise = 0.04 * places[:, None], 0.1 * torch.tensor([1, -1]).repeat(30)[:, None].expand(-1, 3)
+    gains, scene = torch.ones(60, 3), torch.zeros(60, 3)
+    for _ in range(20):  # rounds, between which the scene learns what the gains leave to it
+        gains = model.improved(gains, (drift + noise - scene).exp() / gains - 1)
+        scene = drift + noise - gains.log()
+    assert (scene - drift).std() < drift.std() / 2
+
+
 def test_what_lies_behind_the_subject_is_told_from_the_images(ball, wall):
     on_black = [View(v.name, v.camera, v.image[..., :3] * (v.image[..., 3:] > 0)) for v in ball.train]
     opaque = [replace(v, image=torch.cat([v.image, torch.full_like(v.image[..., :1], 255)], -1)) for v in wall.train]
@@ -106,7 +119,7 @@ def test_large_images_start_small_and_end_at_full_size(wall, monkeypatch):
         return pa.render(primitives, camera, *arguments, **options)
 
     monkeypatch.setattr("pulsar_app.fitting.schedule._FIRST_PIXELS", 1000)
-    monkeypatch.setattr("pulsar_app.fitting.training.render", render)
+    monkeypatch.setattr("pulsar_app.fitting.appearance.render", render)
     assert fit(wall, steps=200, max_spheres=6000, device="cpu").metrics["psnr"] > 22
     assert widths == sorted(widths) and widths[0] < 64 and widths[len(widths) // 2] == 128
 
