@@ -284,9 +284,19 @@ def test_points_with_a_few_faces_among_them_open_as_points(write, edited):
         assert pa.load_scene(path).objects[0].source.samples is None
 
 
-def test_a_mesh_of_many_vertices_opens_with_its_texture(monkeypatch):
+@pytest.mark.parametrize("name", ["glb/texcoord1.glb", "ply-texture/square.ply"])
+def test_a_mesh_of_many_vertices_opens_with_its_texture(monkeypatch, name):
     monkeypatch.setattr(opening, "_MESH_SAMPLES", 2)
-    assert pa.load_scene(CASES / "glb" / "texcoord1.glb").objects[0].cloud.colors.tolist() == [BLUE] * 3
+    colors = pa.load_scene(CASES / name).objects[0].cloud.colors.tolist()
+    assert len(colors) > 2 and all(color in (RED, GREEN, BLUE, YELLOW) for color in colors)
+
+
+def test_glb_points_take_their_materials_colour(edited):
+    def edit(document):
+        document["materials"] = [{"pbrMetallicRoughness": {"baseColorFactor": [0, 1, 0, 1]}}]
+        primitive(document)["material"] = 0
+
+    assert pa.load_points(edited("point_normals", edit)).colors.tolist() == [GREEN] * 3
 
 
 def test_a_black_glb_material_shows_what_it_emits(edited):

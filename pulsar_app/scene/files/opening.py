@@ -129,7 +129,14 @@ def _wants_sampling(file: Path, vertices: PointCloud) -> bool:
     suffix = file.suffix.lower()
     if suffix not in _MESH_SUFFIXES or vertices.radii is not None:
         return False
-    return len(vertices) < _MESH_SAMPLES or (suffix in _TEXTURED_SUFFIXES and vertices.colors is None)
+    return len(vertices) < _MESH_SAMPLES or (vertices.colors is None and _may_have_texture(file))
+
+
+def _may_have_texture(file: Path) -> bool:
+    if file.suffix.lower() != ".ply":
+        return file.suffix.lower() in _TEXTURED_SUFFIXES
+    with file.open("rb") as stream:  # most large ones are clouds, which are not worth reading twice
+        return b"texturefile" in stream.read(4096).lower()
 
 
 def _latitude(cloud: PointCloud) -> float:

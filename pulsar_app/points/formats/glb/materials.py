@@ -27,14 +27,8 @@ class Materials:
         material = self.document.item("materials", primitive["material"])
         if material.get("alphaMode", "OPAQUE") != "OPAQUE":
             self.document.warn("its materials' alphaMode is not applied, so its surfaces are opaque")
-        if older := material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness"):
-            factor, reference = older.get("diffuseFactor"), older.get("diffuseTexture")
-        else:
-            usual = material.get("pbrMetallicRoughness", {})
-            factor, reference = usual.get("baseColorFactor"), usual.get("baseColorTexture")
-        if factor and not any(factor[:3]) and any(material.get("emissiveFactor", ())):  # unlit, without the extension
-            factor, reference = material["emissiveFactor"], material.get("emissiveTexture")
-        paint = Paint(triangles, to_srgb(np.array(factor or (1, 1, 1), np.float64)[[0, 1, 2]]))
+        color, reference = base_color(material)
+        paint = Paint(triangles, color)
         if reference is None or (uv := self._texture_coordinates(primitive, reference, vertex_count)) is None:
             return paint, None
         texture = self.document.item("textures", reference["index"])
@@ -64,6 +58,18 @@ class Materials:
             source = file_beside(self.document.path, unquote(image["uri"])) if data is None else bytes(data)
             self.images[index] = read_texture(source, self.document.warnings)
         return self.images[index]
+
+
+def base_color(material: Json) -> tuple[Array, Json | None]:
+    """In sRGB, and the reference to the texture that multiplies it."""
+    if older := material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness"):
+        factor, reference = older.get("diffuseFactor"), older.get("diffuseTexture")
+    else:
+        usual = material.get("pbrMetallicRoughness", {})
+        factor, reference = usual.get("baseColorFactor"), usual.get("baseColorTexture")
+    if factor and not any(factor[:3]) and any(material.get("emissiveFactor", ())):  # unlit, without the extension
+        factor, reference = material["emissiveFactor"], material.get("emissiveTexture")
+    return to_srgb(np.array(factor or (1, 1, 1), np.float64)[[0, 1, 2]]), reference
 
 
 def to_srgb(linear: Array) -> Array:

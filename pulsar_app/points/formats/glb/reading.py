@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pulsar_app.points.formats.glb.document import Document, Json
-from pulsar_app.points.formats.glb.materials import Materials, to_srgb
+from pulsar_app.points.formats.glb.materials import Materials, base_color, to_srgb
 from pulsar_app.points.formats.glb.splats import has_splats, read_splats
 from pulsar_app.points.mesh import Mesh
 from pulsar_app.points.table import (
@@ -105,11 +105,24 @@ def _vertices(document: Document, primitive: Json, matrices: Array) -> Columns:
         columns |= split_columns(NORMAL, normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-300))
     if "COLOR_0" in accessors:
         columns |= split_columns(RGB, np.tile(_colors(document, accessors["COLOR_0"], count)[rows], (len(matrices), 1)))
+    if primitive.get("mode") == _POINTS and "material" in primitive:  # that of faces is applied as they are sampled
+        columns |= _tinted(document, document.item("materials", primitive["material"]), columns)
     for name in accessors:
         if name.startswith("_"):  # an application's own
             values = np.tile(document.values(accessors[name], (1, 2, 3, 4), count)[rows], (len(matrices), 1))
             columns[name] = values[:, 0] if values.shape[1] == 1 else values
     return columns
+
+
+def _tinted(document: Document, material: Json, columns: Columns) -> Columns:
+    """The colours of points times their material's, unless that is white."""
+    color, texture = base_color(material)
+    if texture is not None:
+        document.warn("the texture of its points is left out")
+    if np.allclose(color, 1):
+        return {}
+    white = np.ones(len(columns["x"]))
+    return {name: columns.get(name, white) * factor for name, factor in zip(RGB, color, strict=True)}
 
 
 def _morphed(document: Document, primitive: Json, name: str, count: int) -> Array:
