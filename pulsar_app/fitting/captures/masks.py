@@ -20,8 +20,9 @@ from pulsar_app.fitting.captures.photos import (
 
 
 def mask_folders(root: Path) -> list[Path]:
-    """Those that exist of `masks`, `masks_2`, `masks_4`, ..."""
-    return [folder for folder in (root / "masks", *reduced_copies(root / "masks").values()) if folder.is_dir()]
+    """Those that exist of `masks`, `mask`, `masks_2`, `masks_4`, ..."""
+    folders = (root / "masks", root / "mask", *reduced_copies(root / "masks").values())
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def find_masks(root: Path, photos: Sequence[Path]) -> list[Path | None]:

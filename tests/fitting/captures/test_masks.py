@@ -31,6 +31,7 @@ def write_masked(tmp_path, write_photo, write_transforms):
         ("masks/A.JPG", False),
         ("masks/images/a.png", False),
         ("masks_2/a.png", False),
+        ("mask/a.png", False),
     ],
 )
 def test_masked_pixels_are_unknown_and_not_transparent(write_masked, mask, listed, device):
