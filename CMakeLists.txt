@@ -30,6 +30,10 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE ${HOST_SOURCES} ${DIGEST_SOURCE})
 add_dependencies(_core source_digest)
 target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+# By default GCC copies a struct of more than four vectors through memory, in halves, which slows a blend by a third.
+set_source_files_properties(${SIMD_SOURCES} PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=2048>)
+
 # Every *_simd.cpp is compiled again for each instruction set that common/isa.h can choose at run time.
 function(add_instruction_set name)
   if(SIMD_SOURCES)

@@ -22,6 +22,7 @@ constexpr int kLanes = kIsa == Isa::avx512 ? 16 : kIsa == Isa::avx2 ? 8 : 4;
 
 using RawFloats = float __attribute__((vector_size(4 * kLanes)));
 using RawInts = int32_t __attribute__((vector_size(4 * kLanes)));
+using RawBits = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 struct Mask {
   RawInts lanes;  // all ones or all zeros
@@ -30,6 +31,23 @@ struct Mask {
   PULSAR_FN friend Mask operator||(Mask a, Mask b) { return {a.lanes | b.lanes}; }
   PULSAR_FN Mask operator!() const { return {~lanes}; }
 };
+
+// As in real.h, NaN included. Where one side is a constant, GCC would compare and then select.
+template <class Raw>
+PULSAR_FN Raw raw_minimum(Raw a, Raw b) {
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+  if constexpr (std::is_same_v<Raw, RawFloats>) return _mm256_min_ps(b, a);
+#endif
+  return b < a ? b : a;
+}
+
+template <class Raw>
+PULSAR_FN Raw raw_maximum(Raw a, Raw b) {
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+  if constexpr (std::is_same_v<Raw, RawFloats>) return _mm256_max_ps(b, a);
+#endif
+  return a < b ? b : a;
+}
 
 template <class Scalar, class Raw>
 struct Vector {
@@ -52,8 +70,8 @@ struct Vector {
   PULSAR_FN friend Mask operator>=(Vector a, Vector b) { return {a.lanes >= b.lanes}; }
   PULSAR_FN friend Mask operator==(Vector a, Vector b) { return {a.lanes == b.lanes}; }
   PULSAR_FN friend Vector select(Mask mask, Vector yes, Vector no) { return mask.lanes < 0 ? yes.lanes : no.lanes; }
-  PULSAR_FN friend Vector minimum(Vector a, Vector b) { return b.lanes < a.lanes ? b.lanes : a.lanes; }
-  PULSAR_FN friend Vector maximum(Vector a, Vector b) { return a.lanes < b.lanes ? b.lanes : a.lanes; }
+  PULSAR_FN friend Vector minimum(Vector a, Vector b) { return raw_minimum(a.lanes, b.lanes); }
+  PULSAR_FN friend Vector maximum(Vector a, Vector b) { return raw_maximum(a.lanes, b.lanes); }
 };
 
 using Floats = Vector<float, RawFloats>;
@@ -73,6 +91,9 @@ PULSAR_FN uint32_t lane_bits(Mask mask) {
 }
 
 PULSAR_FN bool any(Mask mask) { return lane_bits(mask); }
+
+// 0 in the other lanes.
+PULSAR_FN Floats where(Mask mask, Floats x) { return (RawFloats)(mask.lanes & (RawInts)x.lanes); }
 
 PULSAR_FN Floats mul_add(Floats a, Floats b, Floats c) {
 #if defined(__AVX512DQ__)
@@ -121,15 +142,20 @@ PULSAR_FN float sum(Floats x) {
 
 // Good to three units in the last place. Results under 2^-80 are 0, which keeps slow denormals out of later products.
 PULSAR_FN Floats power_of_two(Floats x) {
-  constexpr float kRounder = 12582912.f;  // adding 1.5 * 2^23 leaves the nearest integer in the low bits
-  const Floats shifted = minimum(x, Floats(127.f)) + kRounder;
-  const Floats y = (x - (shifted - kRounder)) * 0.69314718f;
-  // Taylor's series in pairs of terms, which halves the chain of dependent instructions.
-  const Floats y2 = y * y, high = mul_add(y2, 1.f / 720, mul_add(y, 1.f / 120, 1.f / 24));
-  const Floats series = mul_add(high, y2 * y2, mul_add(mul_add(y, 1.f / 6, 0.5f), y2, y)) + 1.f;
-  using RawBits = uint32_t __attribute__((vector_size(4 * kLanes)));
-  const Floats whole = (RawFloats)(((RawBits)shifted.lanes + 127) << 23);
-  return select(x < -80.f, Floats(0.f), series * whole);
+  // Adding 1.5 * 2^23 leaves the nearest integer in the low bits, here with the exponent's bias.
+  constexpr float kRounder = 12582912.f + 127;
+  const Floats shifted = minimum(x, Floats(127.f)) + kRounder, y = x - (shifted - kRounder);
+  // A minimax polynomial, in pairs of terms to shorten the chain of dependent instructions.
+  const Floats high = mul_add(y, 0.00132647274f, 0.00967151297f), low = mul_add(y, 0.0555073375f, 0.240222421f);
+  const Floats fraction = mul_add(mul_add(mul_add(high, y * y, low), y, 0.693146978f), y, 1.f);
+  const Floats whole = (RawFloats)((RawBits)shifted.lanes << 23);
+  return select(x < -80.f, Floats(0.f), fraction * whole);
+}
+
+// At least 2^x, and within float's range at most 7% more: a float's bits run straight from one power to the next.
+PULSAR_FN Floats power_of_two_or_more(Floats x) {
+  constexpr float kOne = 1 << 23, kBias = 127.001f;  // with a margin for rounding
+  return (RawFloats)truncated(mul_add(minimum(maximum(x, Floats(-126.f)), Floats(127.f)), kOne, kBias * kOne)).lanes;
 }
 
 // For positive normal numbers.

@@ -15,49 +15,58 @@ struct Entry {
   uint32_t key, id;
 };
 
-// Calls visit(bin, entry) for the pairs of some ids.
-template <class Primitive, class Visit>
-void for_pairs(const Job& shared_job, const Lists& lists, Bins bins, int64_t first, int64_t end, Visit visit) {
+// Counts the pairs of some ids in `places` [bin], and calls write(place, entry) with each one's number there.
+template <class Primitive, class Write>
+void place_pairs(const Job& shared_job, const Lists& lists, Bins bins, int64_t first, int64_t end, uint32_t* places,
+                 Write write) {
   const Job job = shared_job;  // a copy that no store can alias
+  const auto* const footprints = &lists.footprint<Primitive>(0);
   for (uint32_t id = first; id < end; ++id) {
     if (id % 4096 == 4095) check_interrupt();
-    const auto& footprint = lists.footprint<Primitive>(id);
+    const auto& footprint = footprints[id];
     if (footprint.key == kNoKey) continue;
-    const Box touched = Bins::touched(footprint.box(job), bins.shift);
+    const Entry entry{footprint.key, id};
+    const Box box = footprint.box(job);
+    const uint32_t left = box.left >> bins.shift, right = (box.right - 1) >> bins.shift;  // the last, not past it
+    const uint32_t top = box.top >> bins.shift, bottom = (box.bottom - 1) >> bins.shift;
     const int view = job.views == 1 ? 0 : id / job.primitives;
-    if (touched.area() == 1) {
-      visit(bins.at(view, touched.top, touched.left), Entry{footprint.key, id});
+    if (((right - left) | (bottom - top)) <= 1) {
+      // Whether these are one bin, two or four cannot be predicted. Corners in the same bin repeat the same writes.
+      uint32_t *const upper = places + bins.at(view, top, 0), *const lower = places + bins.at(view, bottom, 0);
+      uint32_t* const corners[] = {upper + left, upper + right, lower + left, lower + right};
+      const uint32_t before[] = {*corners[0], *corners[1], *corners[2], *corners[3]};
+      for (int i = 0; i < 4; ++i) write(before[i], entry), *corners[i] = before[i] + 1;
       continue;
     }
-    for (int row = touched.top; row < touched.bottom; ++row) {
-      for (int column = touched.left; column < touched.right; ++column) {
+    for (uint32_t row = top; row <= bottom; ++row) {
+      for (uint32_t column = left; column <= right; ++column) {
         if constexpr (!Primitive::kFillsBox) {
-          if (touched.has_corners() && !bins.touches(footprint, row, column)) continue;
+          if (left < right && top < bottom && !bins.touches(footprint, row, column)) continue;
         }
-        visit(bins.at(view, row, column), Entry{footprint.key, id});
+        write(places[bins.at(view, row, column)]++, entry);
       }
     }
   }
 }
 
-// By key, ties by id. Returns whichever of the two arrays holds the result.
-const Entry* sort(Entry* entries, Entry* spare, uint32_t count) {
+// Writes the ids in the order of their keys, ties by id. It overwrites both arrays.
+void sort(Entry* entries, Entry* spare, uint32_t count, uint32_t* ids) {
   if (count < kFewestForRadixSort) {
     std::sort(entries, entries + count, [](Entry a, Entry b) { return std::tie(a.key, a.id) < std::tie(b.key, b.id); });
-    return entries;
+  } else {
+    uint32_t varying_bits = 0;
+    for (uint32_t i = 0; i < count; ++i) varying_bits |= entries[i].key ^ entries[0].key;
+    for (int shift = 0; shift < 32; shift += 8) {
+      if ((varying_bits >> shift & 255) == 0) continue;
+      check_interrupt();
+      uint32_t next[256] = {};
+      for (uint32_t i = 0; i < count; ++i) ++next[entries[i].key >> shift & 255];
+      std::exclusive_scan(next, next + 256, next, 0u);
+      for (uint32_t i = 0; i < count; ++i) spare[next[entries[i].key >> shift & 255]++] = entries[i];
+      std::swap(entries, spare);
+    }
   }
-  uint32_t varying_bits = 0;
-  for (uint32_t i = 0; i < count; ++i) varying_bits |= entries[i].key ^ entries[0].key;
-  for (int shift = 0; shift < 32; shift += 8) {
-    if ((varying_bits >> shift & 255) == 0) continue;
-    check_interrupt();
-    uint32_t next[256] = {};
-    for (uint32_t i = 0; i < count; ++i) ++next[entries[i].key >> shift & 255];
-    std::exclusive_scan(next, next + 256, next, 0u);
-    for (uint32_t i = 0; i < count; ++i) spare[next[entries[i].key >> shift & 255]++] = entries[i];
-    std::swap(entries, spare);
-  }
-  return entries;
+  std::transform(entries, entries + count, ids, [](Entry entry) { return entry.id; });
 }
 
 // Sets the lists' starts, and returns their entries, each list in the order of its ids.
@@ -67,8 +76,7 @@ Entry* deal(const Cpu& cpu, const Job& job, const Lists& lists, Bins bins, int64
   const int64_t ids_each = maximum<int64_t>(1, ceil_div(job.ids(), threads));
   std::vector<uint32_t> next(threads * count);  // [thread, bin]
   parallel_ranges(cpu, job.ids(), ids_each, [&](int64_t begin, int64_t end) {
-    uint32_t* const counts = &next[begin / ids_each * count];
-    for_pairs<Primitive>(job, lists, bins, begin, end, [&](uint32_t bin, Entry) { ++counts[bin]; });
+    place_pairs<Primitive>(job, lists, bins, begin, end, &next[begin / ids_each * count], [](uint32_t, Entry) {});
   });
 
   uint32_t total = 0;
@@ -80,9 +88,8 @@ Entry* deal(const Cpu& cpu, const Job& job, const Lists& lists, Bins bins, int64
 
   Entry* const entries = std::get<0>(memory.take(Array<Entry>{total}));
   parallel_ranges(cpu, job.ids(), ids_each, [&](int64_t begin, int64_t end) {
-    uint32_t* const places = &next[begin / ids_each * count];
-    for_pairs<Primitive>(job, lists, bins, begin, end,
-                         [&](uint32_t bin, Entry entry) { entries[places[bin]++] = entry; });
+    place_pairs<Primitive>(job, lists, bins, begin, end, &next[begin / ids_each * count],
+                           [entries](uint32_t place, Entry entry) { entries[place] = entry; });
   });
   return entries;
 }
@@ -102,8 +109,7 @@ void bin_footprints(const Cpu& cpu, const Job& job, const CpuPairCounts& pair_co
   parallel_tasks(cpu, bins.count(job), [&](int64_t bin, int worker) {
     const uint32_t start = lists.starts[bin], size = lists.starts[bin + 1] - start;
     if (spares[worker].size() < size) spares[worker].resize(size);
-    const Entry* sorted = sort(entries + start, spares[worker].data(), size);
-    std::transform(sorted, sorted + size, lists.ids + start, [](Entry entry) { return entry.id; });
+    sort(entries + start, spares[worker].data(), size, lists.ids + start);
   });
 }
 

@@ -57,7 +57,7 @@ struct Totals {
 
   // Adds those of a tile's gradients whose primitives belong to this owner.
   void add(const Job& job, int view, float* gradients, uint32_t count, uint32_t owner, uint32_t owners) const {
-    constexpr uint32_t kLookAhead = 16;
+    constexpr uint32_t kRun = 64;
     const auto at = [&](uint32_t i) {
       return reinterpret_cast<TileGradient<Primitive>*>(gradients + i * TileGradient<Primitive>::floats(job));
     };
@@ -65,20 +65,25 @@ struct Totals {
       return ((index >> kOwnedRunShift) * 0x9e3779b1u * uint64_t(owners)) >> 32 == owner;
     };
     Record* const view_records = records ? records + int64_t(view) * job.primitives : nullptr;
-    for (uint32_t i = 0; i < count; ++i) {
-      const uint32_t index = at(i)->index, ahead = at(minimum(i + kLookAhead, count - 1))->index;
-      if (records) __builtin_prefetch(view_records + (is_own(ahead) ? ahead : 0));
-      if (!is_own(index)) continue;
-      if (records) add_floats(&view_records[index].geometry, &at(i)->geometry, Record::kGeometryFloats);
-      if (colours_in_records) add_floats(view_records[index].colour, at(i)->features(), job.channels);
-      if (features) {
-        add_floats(features + job.features.offset(view) + int64_t(index) * job.channels, at(i)->features(),
-                   job.channels);
-      }
+    float* const view_features = features ? features + job.features.offset(view) : nullptr;
+    for (uint32_t first = 0; first < count; first += kRun) {
+      // Picked out first, since who owns the next one cannot be predicted.
+      TileGradient<Primitive>* own[kRun];
+      uint32_t found = 0;
+      for (uint32_t i = first; i < minimum(first + kRun, count); ++i) own[found] = at(i), found += is_own(at(i)->index);
+      for (uint32_t i = 0; i < found && records; ++i) __builtin_prefetch(view_records + own[i]->index);
+      with_channels(job, [&](auto channels) {
+        for (uint32_t i = 0; i < found; ++i) {
+          const int64_t index = own[i]->index;
+          if (records) add_floats(&view_records[index].geometry, &own[i]->geometry, Record::kGeometryFloats);
+          if (colours_in_records) add_floats(view_records[index].colour, own[i]->features(), channels);
+          if (features) add_floats(view_features + index * channels, own[i]->features(), channels);
+        }
+      });
     }
   }
 
-  static void add_floats(void* to, const void* from, int count) {
+  static void add_floats(void* __restrict to, const void* __restrict from, int count) {
     for (int i = 0; i < count; ++i) static_cast<float*>(to)[i] += static_cast<const float*>(from)[i];
   }
 };

@@ -1,87 +1,96 @@
-#include "render/cpu/blocks.h"
+#include "render/cpu/batch.h"
 
 namespace pulsar {
 namespace {
 
-template <class Primitive>
-PULSAR_FN void load_upstream(const Job& job, const Blocks<Primitive>& blocks, int view, const Backward& pass,
-                             PixelGradient<Floats>* pixels, Floats* of_colours) {
-  const int channels = job.channels;
-  for (int i = 0; i < kBlocks * channels; ++i) of_colours[i] = 0.f;
-  blocks.for_pixels([&](TilePixel at) {
-    PixelGradient<float> pixel = coverage_gradient(pass.frame, pass.upstream, at.pixel);
-    const float* const background = job.background_at(view, at.row, at.column);
-    for (int channel = 0; channel < channels && pass.upstream.image; ++channel) {
-      const int64_t element = at.pixel * channels + channel;
-      const float upstream = pass.upstream.image[element];
-      of_colours[at.block * channels + channel].lanes[at.lane] = upstream;
-      add_channel_gradient(pixel, upstream, pass.frame.image[element], background ? background[channel] : 0);
-    }
-    PixelGradient<Floats>& block = pixels[at.block];
-    block.of_weight.lanes[at.lane] = pixel.of_weight, block.of_hit_depth.lanes[at.lane] = pixel.of_hit_depth;
-    block.depth.lanes[at.lane] = pixel.depth, block.total.lanes[at.lane] = pixel.total;
-  });
+// Also fills `of_colours` [C]. `colours` [C] is scratch.
+PULSAR_FN PixelGradient<Floats> load_upstream(const Job& job, int view, Block block, const Backward& pass,
+                                              Floats* of_colours, Floats* colours) {
+  PixelGradient<Floats> gradient;
+  if (pass.upstream.alpha || pass.upstream.depth) {
+    Lanes<PixelGradient<float>> lanes;
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kLanes; ++lane)
+      lanes.set(lane, coverage_gradient(pass.frame, pass.upstream, block.pixel(lane)));
+    gradient = lanes.vectors(0);
+  }
+  if (!pass.upstream.image) {
+    for (int channel = 0; channel < job.channels; ++channel) of_colours[channel] = 0.f;
+    return gradient;
+  }
+  block.load(pass.upstream.image, job.channels, of_colours);
+  block.load(pass.frame.image, job.channels, colours);
+  for (int channel = 0; channel < job.channels; ++channel) {
+    add_channel_gradient(gradient, of_colours[channel], colours[channel], background_of(job, view, block, channel));
+  }
+  return gradient;
 }
 
 template <class Blend>
 __attribute__((flatten)) uint32_t differentiate(const Job job, const Blend blend, const Lists& lists, Tile tile,
-                                                const Backward& pass, Floats* scratch, float* gradients,
-                                                CameraGradient& of_camera) {
+                                                const Backward& pass, Floats* __restrict of_colours /* [block, C] */,
+                                                float* __restrict gradients, CameraGradient& of_camera) {
   using Primitive = typename Blend::Primitive;
   of_camera = {};
-  Blocks<Primitive> blocks(job, lists, tile);
-  if (blocks.length() == 0) return 0;
-  const int channels = job.channels;
-  Floats* const of_colours = scratch;                        // [block, C]
-  Floats* const of_features = scratch + kBlocks * channels;  // [C], for the primitive in hand
-  Replay replay(blocks, pass.frame.saved);
+  Walk<Primitive> walk(job, lists, tile);
+  if (walk.length() == 0) return 0;
+  Replay replay(job, tile, walk, pass.frame.saved);
   PixelGradient<Floats> pixels[kBlocks];
-  load_upstream(job, blocks, tile.view, pass, pixels, of_colours);
-  for (int channel = 0; channel < channels; ++channel) of_features[channel] = 0.f;
+  Floats* const spare = of_colours + kBlocks * job.channels;  // [C]
+  for_blocks(job, tile, [&](Block block) {
+    if (!any(replay.reaches(block.number, 0))) return walk.close(block.number);
+    pixels[block.number] = load_upstream(job, tile.view, block, pass, of_colours + block.number * job.channels, spare);
+  });
   const bool with_geometry = pass.out.of_geometry(), with_rays = pass.out.intrinsics;
   RayGradient<Floats> of_rays;
   uint32_t count = 0;
 
-  blocks.walk(blend, replay.end, [&](const auto candidate, uint32_t index, BlockSet touched) {
-    const float* const features = job.features_of(tile.view, index);
-    typename Primitive::template FootprintGradient<Floats> footprint;
-    bool was_used = false;
-    touched.for_each([&](int block) {
-      if (int32_t(candidate.position) >= replay.block_ends[block]) return blocks.close(block);
-      const auto& sample = blocks.sample(block);
-      const auto hit = intersect(job, sample, candidate);
-      const Mask used = hit.exists && replay.reaches(block, candidate.position);
-      if (!any(used)) return;
-      was_used = true;
+  const auto differentiate_batch = [&](const Batch<Primitive>& batch, auto channels) {
+    PerVisit<typename Blend::template Fragment<Floats>> fragments;
+    batch.note_fragments(job, blend, walk, fragments);
 
-      const Floats* const upstream = of_colours + block * channels;
+    PerVisit<BlendedHit<Floats>> blended;
+    batch.note(blended, [&](int64_t i, int64_t block, const auto& entry) {
       Floats colour = 0.f;
-      for (int channel = 0; channel < channels; ++channel)
-        colour = mul_add(upstream[channel], features[channel], colour);
+      for (int c = 0; c < channels; ++c) colour = mul_add(of_colours[block * channels + c], entry.features[c], colour);
       PixelGradient<Floats>& pixel = pixels[block];
-      const auto fragment = blend.fragment(job, sample, candidate, hit);
-      const BlendedHit<Floats> blended =
-          blend.replay(replay.states[block], candidate, fragment, used, replay.ends_at(block, candidate.position),
-                       pixel.value(colour, fragment.depth), pixel.total);
-      const Mask weighs = blended.weight > 0.f;  // a hidden primitive must not catch a NaN from upstream
-      if (with_geometry) {
-        const Floats of_depth = select(weighs, blended.weight * pixel.of_hit_depth, Floats(0.f));
-        const auto gradient = blend.adjoint(job, sample, candidate, hit, blended, of_depth);
-        intersect_adjoint(job, sample, candidate, hit, gradient, footprint, with_rays, of_rays);
-      }
-      for (int channel = 0; channel < channels; ++channel) {
-        Floats& total = of_features[channel];
-        total = select(weighs, mul_add(blended.weight, upstream[channel], total), total);
-      }
+      return blend.replay(replay.states[block], entry, fragments[i], batch.hits[i].exists,
+                          replay.ends_at(block, entry.position), pixel.value(colour, fragments[i].depth), pixel.total);
     });
-    if (!was_used) return;
+    // A hidden primitive must not catch a NaN from upstream.
+    const auto where_it_weighs = [&](int64_t i, Floats upstream) { return where(blended[i].weight > 0.f, upstream); };
 
-    auto& out = *reinterpret_cast<TileGradient<Primitive>*>(gradients + count++ * TileGradient<Primitive>::floats(job));
-    out = {index, sum_lanes(footprint)};
-    for (int channel = 0; channel < channels; ++channel) {
-      out.features()[channel] = sum(of_features[channel]);
-      of_features[channel] = 0.f;
+    const auto adjoint = [&](int64_t i, int64_t block, const auto& entry) {
+      const Floats of_depth = blended[i].weight * where_it_weighs(i, pixels[block].of_hit_depth);
+      return blend.adjoint(job, walk.sample(block), entry, batch.hits[i], blended[i], of_depth);
+    };
+    PerVisit<decltype(adjoint(0, 0, batch.entries[0]))> of_hits;
+    if (with_geometry) batch.note(of_hits, adjoint);
+
+    int64_t i = 0;
+    for (const auto* entry = batch.entries; i < batch.count; ++entry) {
+      typename Primitive::template FootprintGradient<Floats> footprint;
+      Floats in_registers[kUsualChannels];
+      Floats* const of_features = std::is_same_v<decltype(channels), int> ? spare : in_registers;
+      for (int c = 0; c < channels; ++c) of_features[c] = 0.f;
+      do {
+        const int64_t block = batch.visits[i].block;
+        if (with_geometry)
+          intersect_adjoint(job, walk.sample(block), *entry, batch.hits[i], of_hits[i], footprint, with_rays, of_rays);
+        for (int c = 0; c < channels; ++c) {
+          of_features[c] =
+              mul_add(blended[i].weight, where_it_weighs(i, of_colours[block * channels + c]), of_features[c]);
+        }
+      } while (++i < entry->end);
+      auto& out =
+          *reinterpret_cast<TileGradient<Primitive>*>(gradients + count++ * TileGradient<Primitive>::floats(job));
+      out = {entry->index, sum_lanes(footprint)};
+      sum_each(of_features, channels, out.features());
     }
+  };
+  const auto reaches = [&](int64_t block, const auto& entry) { return replay.reaches(block, entry.position); };
+  for_batches(job, blend, walk, replay.end, reaches, [&](const Batch<Primitive>& batch) {
+    with_channels(job, [&](auto channels) { differentiate_batch(batch, channels); });
   });
   of_camera = of_rays.to_camera(intrinsics_of(job, tile.view), [](Floats lanes) { return sum(lanes); });
   return count;

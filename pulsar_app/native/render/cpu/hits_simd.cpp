@@ -1,4 +1,4 @@
-#include "render/cpu/blocks.h"
+#include "render/cpu/walk.h"
 #include "render/maths/hit_list.h"
 
 namespace pulsar {
@@ -7,37 +7,41 @@ namespace {
 template <class Blend>
 void list(const Job& job, const Blend& blend, const Lists& lists, Tile tile, const SavedPixel* saved,
           const HitLists& out) {
-  Blocks<typename Blend::Primitive> blocks(job, lists, tile);
-  Replay replay(blocks, saved);
+  Walk<typename Blend::Primitive> walk(job, lists, tile);
+  Replay replay(job, tile, walk, saved);
   HitList hits[kBlocks][kLanes];
   Floats last_depths[kBlocks];
   for (Floats& lanes : last_depths) lanes = INFINITY;
   const bool past_winner = HitList::looks_past_winner<Blend>(out);
 
-  blocks.walk(blend, past_winner ? blocks.length() : replay.end, [&](auto candidate, uint32_t index, BlockSet touched) {
-    touched.for_each([&](int block) {
-      const auto& sample = blocks.sample(block);
+  const int32_t count = past_winner ? walk.length() : replay.end;
+  walk.for_entries(blend, count, [&](auto candidate, uint32_t index, TouchedBlocks touched) {
+    touched.for_each([&](int64_t block) {
+      const auto& sample = walk.sample(block);
       Mask live = replay.reaches(block, candidate.position);
       if constexpr (Blend::kOneWinner) {
         if (past_winner)
           live = replay.ends[block] > 0 && sample.distance_at(job, last_depths[block]) >= candidate.bound;
       }
-      if (!any(live)) return blocks.close(block);
+      if (!any(live)) return walk.close(block);
       const auto hit = intersect(job, sample, candidate);
       const Mask used = live && hit.exists;
       const auto fragment = blend.fragment(job, sample, candidate, hit);
       const Mask is_last = replay.ends_at(block, candidate.position);
       Floats total = 0.f;
       const Floats weight = blend.replay(replay.states[block], candidate, fragment, used, is_last, total, total).weight;
+      const Block pixels = Block::in(job, tile, block);
       for (uint32_t lanes = lane_bits(used); lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
-        hits[block][lane].template add<Blend>(job, out, blocks.pixel_at(block, lane).pixel, tile.view, index, candidate,
+        hits[block][lane].template add<Blend>(job, out, pixels.pixel(lane), tile.view, index, candidate,
                                               weight.lanes[lane], fragment.depth.lanes[lane]);
         last_depths[block].lanes[lane] = hits[block][lane].last_depth;
       }
     });
   });
-  blocks.for_pixels([&](TilePixel at) { hits[at.block][at.lane].finish(out, at.pixel); });
+  for_blocks(job, tile, [&](Block block) {
+    block.for_lanes([&](int lane) { hits[block.number][lane].finish(out, block.pixel(lane)); });
+  });
 }
 
 }  // namespace

@@ -9,6 +9,10 @@ namespace pulsar {
 // Some tens of microseconds of work, which is about what starting a thread costs.
 constexpr int kChunkSize = 2048;
 
+// A chunk goes through the vector lanes in groups of this many, each step for the whole group.
+constexpr int kGroupSize = 64;
+static_assert(kGroupSize % kMostLanes == 0);
+
 inline int64_t chunks_per_view(const Job& job) { return ceil_div(job.primitives, kChunkSize); }
 
 struct Chunk {
@@ -35,6 +39,10 @@ CpuPairCounts project_chunk(const Job&, Chunk, int skipped_area, const Lists&);
 // Draws the spheres whose boxes have up to `largest_area` pixels. Returns whether there were larger ones.
 template <Isa>
 bool rasterize_chunk(const Job&, Chunk, int largest_area, DepthEntry* depth_buffer);
+
+// Writes the gradients of the chunk's primitives, for its view or summed over all. Returns its share of the camera's.
+template <Isa>
+CameraGradient project_chunk_backward(const Job&, Chunk, const void* records, const InputGradients&);
 
 // Fills the lists from their footprints.
 void bin_footprints(const Cpu&, const Job&, const CpuPairCounts&, const Lists&, Memory&);

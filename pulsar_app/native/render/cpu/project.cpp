@@ -7,8 +7,9 @@
 namespace pulsar {
 namespace {
 
-// Rasterizing works out a sphere's rays anew and cannot stop early, so past a vector of pixels the lists are quicker.
-constexpr int kLargestRasterized = 16;
+// Rasterizing works out a sphere's rays anew, so past a few pixels the lists are quicker. It pays for a little longer
+// in a dense cloud, whose lists outgrow the cache and whose spheres are mostly hidden.
+int largest_area_to_rasterize(const Job& job) { return job.ids() > 2 * job.pixels() ? 16 : 9; }
 
 template <class IsWanted>
 void evaluate_colours(const Job& job, Chunk chunk, float* colours, IsWanted is_wanted) {
@@ -46,18 +47,17 @@ void list_primitives(const Cpu& cpu, const Job& job, const Lists& lists, float* 
 Rasterized rasterize_small_spheres(const Cpu& cpu, const Job& job, float* colours, Memory& memory) {
   DepthEntry* const depth_buffer = std::get<0>(memory.take(Array<DepthEntry>{job.pixels()}));
   std::fill_n(depth_buffer, job.pixels(), kEmptyEntry);
+  const int largest_area = largest_area_to_rasterize(job);
   std::atomic<bool> any_large{false};
   for_chunks(cpu, job, job.views, [&](int64_t, Chunk chunk) {
-    const auto rasterize = [&](auto isa) {
-      return rasterize_chunk<isa.value>(job, chunk, kLargestRasterized, depth_buffer);
-    };
+    const auto rasterize = [&](auto isa) { return rasterize_chunk<isa.value>(job, chunk, largest_area, depth_buffer); };
     if (with_isa(cpu.isa, rasterize)) any_large = true;
     if (colours) evaluate_colours(job, chunk, colours, [](int64_t) { return true; });
   });
   Job large = job;
   if (!any_large) large.primitives = 0;
   const Lists lists = temporary_lists(large, memory);
-  project_and_bin(cpu, large, kLargestRasterized, lists, nullptr, memory);
+  project_and_bin(cpu, large, largest_area, lists, nullptr, memory);
   return {depth_buffer, lists, nullptr};
 }
 

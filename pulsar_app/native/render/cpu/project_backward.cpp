@@ -8,16 +8,9 @@ void project_backward(const Cpu& cpu, const Job& job, const BlendGradients& grad
                       Memory&) {
   const int64_t per_view = chunks_per_view(job);
   std::vector<CameraGradient> partials(job.views * per_view);
-  with_blend(job, [&](auto blend) {
-    using Primitive = typename decltype(blend)::Primitive;
-    for_chunks(cpu, job, out.summed ? 1 : job.views, [&, job, out](int64_t number, Chunk chunk) {
-      CameraGradient of_camera{};
-      for (uint32_t index = chunk.first; index < chunk.end; ++index) {
-        write_gradients<Primitive>(job, chunk.view, index, gradients.records, out,
-                                   out.of_camera() ? &of_camera : nullptr);
-      }
-      partials[number] = of_camera;
-    });
+  for_chunks(cpu, job, out.summed ? 1 : job.views, [&](int64_t number, Chunk chunk) {
+    partials[number] = with_isa(
+        cpu.isa, [&](auto isa) { return project_chunk_backward<isa.value>(job, chunk, gradients.records, out); });
   });
 
   for (int view = 0; view < job.views && out.of_camera(); ++view) {

@@ -5,27 +5,20 @@
 namespace pulsar {
 namespace {
 
-// The Lanes of the same struct, from its scalar form.
-template <template <class> class Struct>
-Lanes<Struct> lanes_like(const Struct<float>&);
-
 // Calls visit(index, footprint) for each primitive.
 template <class Blend, class Visit>
 PULSAR_FN void for_footprints(const Job& job, const Blend& blend, Chunk chunk, Visit visit) {
   using Primitive = typename Blend::Primitive;
   using Values = typename Primitive::template Values<float>;
   const Camera camera = Camera::of(job, chunk.view);
-  for (uint32_t first = chunk.first; first < chunk.end; first += kLanes) {
-    decltype(lanes_like(Values())) values;
-#pragma GCC unroll 1
-    for (int lane = 0; lane < kLanes; ++lane)
-      values.set(lane, Values::of(job, chunk.view, minimum(first + lane, chunk.end - 1)));
-    const Lanes projected(Primitive::project(job, camera, values.vectors()));
-    const uint32_t end = minimum(first + kLanes, chunk.end);
-#pragma GCC unroll 1
-    for (uint32_t index = first; index < end; ++index) {
-      visit(index, Primitive::pack(job, blend, projected.get(index - first)));
-    }
+  for (int64_t first = chunk.first; first < chunk.end; first += kGroupSize) {
+    const int64_t size = minimum<int64_t>(kGroupSize, chunk.end - first);
+    Lanes<Values, kGroupSize> values;
+    Lanes<decltype(Primitive::project(job, camera, Values())), kGroupSize> projected;
+    for (int64_t i = 0; i < size; ++i) values.set(i, Values::of(job, chunk.view, first + i));
+    for (int64_t spare = size; spare % kLanes; ++spare) values.set(spare, values.get(0));
+    for (int64_t i = 0; i < size; i += kLanes) projected.set(i, Primitive::project(job, camera, values.vectors(i)));
+    for (int64_t i = 0; i < size; ++i) visit(first + i, Primitive::pack(job, blend, projected.get(i)));
   }
 }
 
@@ -35,8 +28,21 @@ PULSAR_FN void keep_least(DepthEntry* at, DepthEntry entry) {
   }
 }
 
+// Whether every pixel of the sphere's box already holds something nearer than any point of it.
+PULSAR_FN bool is_hidden(const Job& job, const SphereFootprint& footprint, const DepthEntry* view_buffer) {
+  const Box box = footprint.bounds;
+  DepthEntry farthest = 0;
+  for (int row = box.top; row < box.bottom; ++row) {
+    const DepthEntry* const entries = view_buffer + job.pixel(0, row, 0);
+    for (int column = box.left; column < box.right; ++column)
+      farthest = maximum(farthest, __atomic_load_n(entries + column, __ATOMIC_RELAXED));
+  }
+  return farthest >> 32 < footprint.key;
+}
+
 PULSAR_FN void draw(const Job& job, const Intrinsics& lens, const SphereFootprint& footprint, uint32_t index,
                     DepthEntry* view_buffer) {
+  if (!job.radial() && is_hidden(job, footprint, view_buffer)) return;  // a radial key is not a depth
   const auto sphere = SphereCandidate::of(job, Nearest(job), 0, footprint, 0);
   const Box box = footprint.bounds;
   for (int top = box.top; top < box.bottom; top += kBlockHeight) {
@@ -63,20 +69,17 @@ __attribute__((flatten)) CpuPairCounts project_chunk<kIsa>(const Job& shared_job
   const Job job = shared_job;  // a copy that no store can alias
   return with_blend(job, [&](const auto blend) {
     auto* const out = &lists.footprint<typename decltype(blend)::Primitive>(chunk.view * job.primitives);
-    CpuPairCounts counts{};
-    uint32_t within_a_tile = 0;  // as most are: one pair with bins of any size
+    Box boxes[kChunkSize];
+    int64_t count = 0;
     for_footprints(job, blend, chunk, [&](uint32_t index, auto footprint) {
       const Box box = footprint.box(job);
-      if (box.area() <= skipped_area) {
-        footprint.key = kNoKey;
-      } else if (((box.left ^ (box.right - 1)) | (box.top ^ (box.bottom - 1))) < kTileSide) {
-        ++within_a_tile;
-      } else {
-        counts.add(box);
-      }
+      const bool is_listed = box.area() > skipped_area;
       out[index] = footprint;
+      out[index].key = is_listed ? footprint.key : kNoKey;
+      boxes[count] = box, count += is_listed;
     });
-    for (auto& pairs : counts.of_size) pairs += within_a_tile;
+    CpuPairCounts counts{};
+    for (int64_t i = 0; i < count; ++i) counts.add(boxes[i]);
     return counts;
   });
 }

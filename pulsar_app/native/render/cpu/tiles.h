@@ -25,6 +25,14 @@ struct Tile {
   static PULSAR_FN int64_t scratch_size(const Job& job) { return int64_t(job.channels) * (kTilePixels + kMostLanes); }
 };
 
+constexpr int kUsualChannels = 3;
+
+// Calls body(channels), which is compiled apart for the usual number.
+template <class Body>
+PULSAR_FN void with_channels(const Job& job, Body body) {
+  job.channels == kUsualChannels ? body(std::integral_constant<int, kUsualChannels>()) : body(job.channels);
+}
+
 // What one tile adds to one primitive's gradient. The gradients of its C features follow.
 template <class Primitive>
 struct TileGradient {

@@ -61,11 +61,12 @@ struct ImageAxis {
   }
 
   // Returns the gradient of the centre's coordinate on this axis, and adds to that of its depth.
-  PULSAR_FN float adjoint(const Job& job, const Camera& camera, int axis, float of_pixel, Vec3<float> of_in_world,
-                          float& of_depth, CameraGradient* of_camera) const {
-    const float magnification = focal * inverse_depth, stretch = dot(of_in_world, in_world);
-    const float of_slope = job.perspective() ? -magnification * dot(of_in_world, camera.axis(2)) : 0;
-    const float of_bound = slope == on_plane ? 0 : of_slope, of_on_plane = of_pixel * focal + (of_slope - of_bound);
+  PULSAR_FN R adjoint(const Job& job, const Camera& camera, int axis, R of_pixel, Vec3<R> of_in_world, R& of_depth,
+                      CameraGradientOf<R>* of_camera) const {
+    const R magnification = focal * inverse_depth, stretch = dot(of_in_world, in_world);
+    const R of_slope = job.perspective() ? -magnification * dot(of_in_world, camera.axis<R>(2)) : R(0.f);
+    const R of_bound = select(slope == on_plane, R(0.f), of_slope);
+    const R of_on_plane = of_pixel * focal + (of_slope - of_bound);
     if (job.perspective()) of_depth -= (of_on_plane * on_plane + stretch) * inverse_depth;
     if (of_camera) {
       of_camera->add_axis(axis, of_in_world * magnification);
@@ -167,11 +168,12 @@ struct Gaussian {
   static PULSAR_FN float front(const Job&, int, uint32_t, const Candidate&) { return -1; }
 
   // It works in the ellipse's own coordinates u and v for as long as it can, since nothing cancels there.
-  static PULSAR_FN Values<float> project_adjoint(const Job& job, const Camera& camera, const Values<float>& gaussian,
-                                                 const FootprintGradient<float>& moments, CameraGradient* of_camera) {
-    using V = Vec3<float>;
-    const ImageCovariance<float> image(job, camera, gaussian);
-    const auto [shear, u_scale, v_scale, unused] = image.falloff(1);
+  template <class R>
+  static PULSAR_FN Values<R> project_adjoint(const Job& job, const Camera& camera, const Values<R>& gaussian,
+                                             const FootprintGradient<R>& moments, CameraGradientOf<R>* of_camera) {
+    using V = Vec3<R>;
+    const ImageCovariance<R> image(job, camera, gaussian);
+    const auto [shear, u_scale, v_scale, unused] = image.falloff(1.f);
     const float k = image.kTwoLn2;
     const V scale = gaussian.scale;
     // The gradients of u and v in the Gaussian's frame. The first is (x_local - shear * y_local) * u_scale.
@@ -179,8 +181,8 @@ struct Gaussian {
     const V u_local = unsheared * (u_scale * reciprocal(image.yy)), v_local = image.y_local * v_scale;
 
     // Antialiasing multiplies alpha by sqrt(sharp_determinant / determinant). This is the divisor's part.
-    const float fade = job.antialiased ? moments.total : 0;
-    const float uu = k * (k * moments.uu - fade), uv = k * k * moments.uv, vv = k * (k * moments.vv - fade);
+    const R fade = job.antialiased ? moments.total : R(0.f);
+    const R uu = k * (k * moments.uu - fade), uv = k * k * moments.uv, vv = k * (k * moments.vv - fade);
     const V of_u_axes = (u_local * uu + v_local * uv) * scale, of_v_axes = (u_local * uv + v_local * vv) * scale;
     V of_scale = of_u_axes * u_local + of_v_axes * v_local;
     V of_turn = cross(of_u_axes * scale, u_local) + cross(of_v_axes * scale, v_local);
@@ -195,8 +197,8 @@ struct Gaussian {
       of_x_local = of_x_local + cross(image.y_local, of_view), of_y_local = of_y_local + cross(of_view, image.x_local);
     }
 
-    const float of_x = k * moments.u * u_scale, of_y = k * moments.v * v_scale - of_x * shear;
-    V of_centre{0, 0, moments.depth};
+    const R of_x = k * moments.u * u_scale, of_y = k * moments.v * v_scale - of_x * shear;
+    V of_centre{0.f, 0.f, moments.depth};
     of_centre.x = image.x.adjoint(job, camera, 0, of_x, image.rotation.apply(of_x_local), of_centre.z, of_camera);
     of_centre.y = image.y.adjoint(job, camera, 1, of_y, image.rotation.apply(of_y_local), of_centre.z, of_camera);
     if (of_camera) of_camera->add_point(gaussian.position, of_centre);

@@ -27,13 +27,25 @@ struct BlendedHit {
 // A pixel covered less than this has no depth: dividing by its alpha could overflow.
 constexpr float kLeastAlpha = 1e-20f;
 
-// Turns the sums of weights and of weighted depths into alpha and depth. Returns the share left to the background.
+// A pixel's alpha and depth, from its sums of weights and of weighted depths.
+template <class R>
+struct Coverage {
+  R alpha, depth;
+
+  PULSAR_FN Coverage(R weights, R depths, R denominator) {
+    const R share = minimum(weights / denominator, R(1.f));
+    const auto is_empty = share <= kLeastAlpha;
+    alpha = select(is_empty, R(0.f), share), depth = select(is_empty, R(0.f), depths / weights);
+  }
+};
+
+// Writes all of the pixel but its features. Returns the share left to the background.
 PULSAR_FN float finish_pixel(const Frame& out, int64_t pixel, bool store, float weights, float depths,
                              SavedPixel saved) {
-  const float share = minimum(weights / saved.denominator, 1.f), alpha = share <= kLeastAlpha ? 0 : share;
+  const auto [alpha, depth] = Coverage(weights, depths, saved.denominator);
   if (store) {
     out.alpha[pixel] = alpha;
-    out.depth[pixel] = alpha == 0 ? 0 : depths / weights;
+    out.depth[pixel] = depth;
     if (out.saved) out.saved[pixel] = saved;
   }
   return 1 - alpha;
@@ -61,7 +73,8 @@ PULSAR_FN PixelGradient<float> coverage_gradient(const Frame& frame, const Frame
   return {of_alpha, of_hit_depth, frame.depth[pixel], of_alpha * alpha};
 }
 
-PULSAR_FN void add_channel_gradient(PixelGradient<float>& pixel, float upstream, float image, float background) {
+template <class R>
+PULSAR_FN void add_channel_gradient(PixelGradient<R>& pixel, R upstream, R image, R background) {
   pixel.of_weight -= upstream * background;
   pixel.total = mul_add(upstream, image - background, pixel.total);
 }

@@ -2,7 +2,8 @@
 // gradients are written once over them.
 //
 // - Values: what the caller gives for one primitive, with `of` to load them and `store` for their gradients.
-// - project, pack: from those to a Footprint, which has a `key` and a `box`. project also runs in vector lanes.
+// - project, pack: from those to a Footprint, which has a `key` and a `box`. project and its adjoint also run in vector
+// lanes.
 // - kFillsBox: the box is outline enough. Otherwise the footprint's `span` gives the outline's part of some rows.
 // - Sample: what a pixel is to this primitive, and Candidate: a footprint made ready for many of those.
 // - intersect, opacity_at, and their adjoints: a sample against a candidate. These are overloaded functions.

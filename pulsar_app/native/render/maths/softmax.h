@@ -52,6 +52,12 @@ class Softmax {
     return power_of_two(bound - background_logit_ - state.peak) < state.denominator * tolerance_;
   }
 
+  // A quicker test for vectors, which may miss a pixel that is only just done.
+  template <class R>
+  PULSAR_FN MaskOf<R> clearly_done(const BlendState<R>& state, float bound) const {
+    return power_of_two_or_more(bound - background_logit_ - state.peak) < state.denominator * tolerance_;
+  }
+
   template <class R>
   PULSAR_FN Step<R> add(BlendState<R>& state, const SphereCandidate& sphere, const Fragment<R>& fragment,
                         MaskOf<R> used) const {

@@ -34,8 +34,9 @@ struct Filtered {
   R radius, opacity;
 };
 
+template <class R>
 struct FilterGradient {
-  float radius, opacity, pixel;
+  R radius, opacity, pixel;
 };
 
 // For the blends that draw spheres as solids.
@@ -47,9 +48,11 @@ struct LeastRadiusFilter {
     return {maximum(radius, kLeastRadius * pixel), opacity};
   }
 
-  static PULSAR_FN FilterGradient adjoint(float radius, float, float pixel, Filtered<float> gradient) {
-    if (radius >= kLeastRadius * pixel) return {gradient.radius, gradient.opacity, 0};
-    return {0, gradient.opacity, kLeastRadius * gradient.radius};
+  template <class R>
+  static PULSAR_FN FilterGradient<R> adjoint(R radius, R, R pixel, Filtered<R> gradient) {
+    const auto is_own = radius >= kLeastRadius * pixel;
+    return {select(is_own, gradient.radius, R(0.f)), gradient.opacity,
+            select(is_own, R(0.f), kLeastRadius * gradient.radius)};
   }
 };
 
@@ -63,10 +66,11 @@ struct BlurFilter {
     return {square_root(drawn2), opacity * radius * radius * reciprocal(drawn2)};
   }
 
-  static PULSAR_FN FilterGradient adjoint(float radius, float opacity, float pixel, Filtered<float> gradient) {
-    const float blur = kBlur * pixel, inverse = 1 / sqrtf(radius * radius + blur * blur);
-    const float sharp = radius * inverse, soft = blur * inverse;
-    const float fade = 2 * gradient.opacity * opacity * sharp * soft * inverse;
+  template <class R>
+  static PULSAR_FN FilterGradient<R> adjoint(R radius, R opacity, R pixel, Filtered<R> gradient) {
+    const R blur = kBlur * pixel, inverse = reciprocal(square_root(radius * radius + blur * blur));
+    const R sharp = radius * inverse, soft = blur * inverse;
+    const R fade = 2.f * gradient.opacity * opacity * sharp * soft * inverse;
     return {gradient.radius * sharp + fade * soft, gradient.opacity * sharp * sharp,
             kBlur * (gradient.radius * soft - fade * sharp)};
   }
@@ -148,20 +152,22 @@ struct Sphere {
     return distance_to(job, Vec3<float>{sphere.ball.x, sphere.ball.y, sphere.ball.z}) - job.radii.scalar(view, index);
   }
 
-  static PULSAR_FN Values<float> project_adjoint(const Job& job, const Camera& camera, const Values<float>& sphere,
-                                                 const FootprintGradient<float>& gradient, CameraGradient* of_camera) {
-    const float opacity = clamp(sphere.opacity, 0.f, 1.f), focal = minimum(camera.fx, camera.fy);
-    const float pixel = pixel_size(job, camera, camera.to_camera(sphere.position).z);
-    const FilterGradient of = Filter::adjoint(sphere.radius, opacity, pixel, {gradient.radius, gradient.opacity});
-    const Vec3<float> of_centre{gradient.x, gradient.y, gradient.z + (job.perspective() ? of.pixel / focal : 0)};
+  template <class R>
+  static PULSAR_FN Values<R> project_adjoint(const Job& job, const Camera& camera, const Values<R>& sphere,
+                                             const FootprintGradient<R>& gradient, CameraGradientOf<R>* of_camera) {
+    const float focal = minimum(camera.fx, camera.fy);
+    const R opacity = minimum(maximum(sphere.opacity, R(0.f)), R(1.f));
+    const R pixel = pixel_size(job, camera, camera.to_camera(sphere.position).z);
+    const FilterGradient<R> of = Filter::adjoint(sphere.radius, opacity, pixel, {gradient.radius, gradient.opacity});
+    const Vec3<R> of_centre{gradient.x, gradient.y, gradient.z + (job.perspective() ? of.pixel / focal : R(0.f))};
     if (of_camera) {
       of_camera->add_point(sphere.position, of_centre);
-      const float of_focal = -of.pixel * pixel / focal;
+      const R of_focal = -of.pixel * pixel / focal;
       const float fx_share = camera.fx < camera.fy ? 1 : camera.fx == camera.fy ? 0.5f : 0;
       of_camera->values[CameraGradient::kFx] += fx_share * of_focal;
       of_camera->values[CameraGradient::kFy] += (1 - fx_share) * of_focal;
     }
-    return {camera.rotate_to_world(of_centre), of.radius, opacity == sphere.opacity ? of.opacity : 0};
+    return {camera.rotate_to_world(of_centre), of.radius, select(opacity == sphere.opacity, of.opacity, R(0.f))};
   }
 };
 

@@ -21,22 +21,23 @@ PULSAR_FN R distance_to(const Job& job, Vec3<R> p) {
 }
 
 // The twelve free entries of the pose, then fx, fy, cx, cy.
-struct CameraGradient {
+template <class R>
+struct CameraGradientOf {
   static constexpr int kSize = 16, kFx = 12, kFy = 13, kCx = 14, kCy = 15;
-  float values[kSize];
+  R values[kSize];
 
-  PULSAR_FN CameraGradient operator+(CameraGradient other) const {
+  PULSAR_FN CameraGradientOf operator+(CameraGradientOf other) const {
     for (int i = 0; i < kSize; ++i) other.values[i] += values[i];
     return other;
   }
 
   // To one row of the rotation.
-  PULSAR_FN void add_axis(int row, Vec3<float> gradient) {
+  PULSAR_FN void add_axis(int row, Vec3<R> gradient) {
     values[4 * row] += gradient.x, values[4 * row + 1] += gradient.y, values[4 * row + 2] += gradient.z;
   }
 
   // Through a point that the pose took to the camera's frame.
-  PULSAR_FN void add_point(Vec3<float> in_world, Vec3<float> of_point) {
+  PULSAR_FN void add_point(Vec3<R> in_world, Vec3<R> of_point) {
     add_axis(0, in_world * of_point.x), add_axis(1, in_world * of_point.y), add_axis(2, in_world * of_point.z);
     values[3] += of_point.x, values[7] += of_point.y, values[11] += of_point.z;
   }
@@ -46,6 +47,8 @@ struct CameraGradient {
     for (int i = 0; i < 4 && out.intrinsics; ++i) out.intrinsics[view * 4 + i] = values[kFx + i];
   }
 };
+
+using CameraGradient = CameraGradientOf<float>;
 
 // Sums over rays of the gradients of where they cross the image plane: all that the intrinsics need to know.
 template <class R>
