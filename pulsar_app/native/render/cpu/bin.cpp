@@ -2,6 +2,7 @@
 #include <numeric>
 #include <utility>
 
+#include "render/cpu/pages.h"
 #include "render/cpu/primitive_loop.h"
 
 namespace pulsar {
@@ -87,6 +88,7 @@ Entry* deal(const Cpu& cpu, const Job& job, const Lists& lists, Bins bins, int64
   lists.starts[count] = total;
 
   Entry* const entries = std::get<0>(memory.take(Array<Entry>{total}));
+  prefer_huge_pages(entries, total);
   parallel_ranges(cpu, job.ids(), ids_each, [&](int64_t begin, int64_t end) {
     place_pairs<Primitive>(job, lists, bins, begin, end, &next[begin / ids_each * count],
                            [entries](uint32_t place, Entry entry) { entries[place] = entry; });

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "common/threads.h"
+#include "render/cpu/pages.h"
 #include "render/cpu/tiles.h"
 
 namespace pulsar {
@@ -108,6 +109,8 @@ BlendGradients run(const Cpu& cpu, const Job& job, const Lists& lists, const Bac
   std::tie(totals.records, rays, scratch, gradients) =
       memory.take(Array<GradientRecord<Primitive>>{records}, Array<CameraGradient>{tiles},
                   Array<float>{cpu.threads * Tile::scratch_size(job)}, Array<float>{rounds.most_floats});
+  prefer_huge_pages(totals.records, records);
+  prefer_huge_pages(gradients, rounds.most_floats);
   zeroed(cpu, totals.records, records);
   if (!totals.colours_in_records)
     totals.features = zeroed(cpu, pass.out.features, job.features.rows * job.features.row_size);

@@ -1,6 +1,7 @@
 // The stages that hand chunks of the primitives to threads.
 #include <numeric>
 
+#include "render/cpu/pages.h"
 #include "render/cpu/primitive_loop.h"
 #include "render/maths/colour.h"
 
@@ -25,6 +26,7 @@ void evaluate_colours(const Job& job, Chunk chunk, float* colours, IsWanted is_w
 
 void project_and_bin(const Cpu& cpu, const Job& job, int skipped_area, const Lists& lists, float* colours,
                      Memory& memory) {
+  prefer_huge_pages(static_cast<char*>(lists.footprints), Lists::bytes(job));
   std::vector<CpuPairCounts> counts(job.views * chunks_per_view(job));
   for_chunks(cpu, job, job.views, [&](int64_t number, Chunk chunk) {
     counts[number] =
@@ -46,6 +48,7 @@ void list_primitives(const Cpu& cpu, const Job& job, const Lists& lists, float* 
 
 Rasterized rasterize_small_spheres(const Cpu& cpu, const Job& job, float* colours, Memory& memory) {
   DepthEntry* const depth_buffer = std::get<0>(memory.take(Array<DepthEntry>{job.pixels()}));
+  prefer_huge_pages(depth_buffer, job.pixels());
   std::fill_n(depth_buffer, job.pixels(), kEmptyEntry);
   const int largest_area = largest_area_to_rasterize(job);
   std::atomic<bool> any_large{false};

@@ -10,6 +10,7 @@ inline namespace PULSAR_ISA {
 // Positions in the lists are unsigned and lanes are signed, so a tile counts from the start of its own list.
 template <class Primitive>
 class Walk {
+  using Footprint = typename Primitive::Footprint;
   using Sample = typename Primitive::template Sample<Floats>;
 
  public:
@@ -39,36 +40,40 @@ class Walk {
   // Calls visit(candidate, index, blocks) for each of the first `count` entries that touches an open block.
   template <class Blend, class Visit>
   PULSAR_FN void for_entries(const Blend& blend, int32_t count, Visit visit) {
-    constexpr int kLookAhead = 16;         // entries: about a cache miss's worth of work
-    constexpr int kLeastAreaToTrim = 300;  // pixels: in a smaller box there is too little to save
-    const uint32_t* const ids = lists_.ids + list_.begin;
+    constexpr int kRun = 64;
     const uint32_t first_id = tile_.view * job_.primitives;
     BlockSet trimmed;
-    for (int32_t position = 0; position < count && open_count_; ++position) {
-      if (position % 4096 == 4095) check_interrupt();
-      const uint32_t ahead = ids[minimum(position + kLookAhead, count - 1)];
-      __builtin_prefetch(&lists_.template footprint<Primitive>(ahead));
-      __builtin_prefetch(features_of(ahead - first_id));
+    for (int32_t first = 0; first < count && open_count_; first += kRun) {
+      if (first % 4096 == 4096 - kRun) check_interrupt();
+      const uint32_t* const ids = lists_.ids + list_.begin + first;
+      const int size = minimum(kRun, count - first);
+      // They lie all over memory. In a loop of their own the misses overlap, those of the address translations too.
+      Footprint footprints[kRun];
+      for (int i = 0; i < size; ++i) footprints[i] = lists_.template footprint<Primitive>(ids[i]);
+      for (int i = 0; i < size; ++i) __builtin_prefetch(features_of(ids[i] - first_id));
 
-      const auto& footprint = lists_.template footprint<Primitive>(ids[position]);
-      const Box box = footprint.box(job_);
-      const int left = maximum(box.left - tile_.left, 0), right = minimum(box.right - tile_.left, kTileSide);
-      const int top = maximum(box.top - tile_.top, 0), bottom = minimum(box.bottom - tile_.top, kTileSide);
-      if (left >= right || top >= bottom) continue;
-      TouchedBlocks blocks(open_, left, right, top, bottom);
-      if (!blocks.any()) continue;
-      if constexpr (!Primitive::kFillsBox) {
-        if ((right - left) * (bottom - top) >= kLeastAreaToTrim) {
-          trimmed = open_;
-          trimmed.trim(footprint, tile_);
-          blocks.look_in(trimmed);
+      for (int i = 0; i < size; ++i) {
+        const Box box = footprints[i].box(job_);
+        const int left = maximum(box.left - tile_.left, 0), right = minimum(box.right - tile_.left, kTileSide);
+        const int top = maximum(box.top - tile_.top, 0), bottom = minimum(box.bottom - tile_.top, kTileSide);
+        if (left >= right || top >= bottom) continue;
+        TouchedBlocks blocks(open_, left, right, top, bottom);
+        if (!blocks.any()) continue;
+        if constexpr (!Primitive::kFillsBox) {
+          if ((right - left) * (bottom - top) >= kLeastAreaToTrim) {
+            trimmed = open_;
+            trimmed.trim(footprints[i], tile_);
+            blocks.look_in(trimmed);
+          }
         }
+        visit(Primitive::Candidate::of(job_, blend, tile_.view, footprints[i], first + i), ids[i] - first_id, blocks);
       }
-      visit(Primitive::Candidate::of(job_, blend, tile_.view, footprint, position), ids[position] - first_id, blocks);
     }
   }
 
  private:
+  static constexpr int kLeastAreaToTrim = 300;  // pixels: in a smaller box there is too little to save
+
   // An end of 0 means no hit, wherever the list starts.
   static PULSAR_FN Ints moved(Ints end, uint32_t by) {
     return select(end == 0, end, Ints((RawInts)((RawBits)end.lanes + by)));
