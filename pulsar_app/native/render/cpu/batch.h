@@ -90,6 +90,7 @@ PULSAR_FN void for_batches(const Job& job, const Blend& blend, Walk<typename Ble
       batch.visits[visits] = {entry, block}, batch.hits[visits] = hit;
       visits += any(hit.exists);  // a branch here could not be predicted
     });
+    candidate.position = walk.settle(candidate.position, index, visits > before);
     *entry = {candidate, walk.features_of(index), index, int32_t(visits)};
     entry += visits > before;
     if (visits >= kEnoughVisits) flush();

@@ -54,20 +54,30 @@ void place_pairs(const Job& shared_job, const Lists& lists, Bins bins, int64_t f
 void sort(Entry* entries, Entry* spare, uint32_t count, uint32_t* ids) {
   if (count < kFewestForRadixSort) {
     std::sort(entries, entries + count, [](Entry a, Entry b) { return std::tie(a.key, a.id) < std::tie(b.key, b.id); });
-  } else {
-    uint32_t varying_bits = 0;
-    for (uint32_t i = 0; i < count; ++i) varying_bits |= entries[i].key ^ entries[0].key;
-    for (int shift = 0; shift < 32; shift += 8) {
-      if ((varying_bits >> shift & 255) == 0) continue;
-      check_interrupt();
-      uint32_t next[256] = {};
-      for (uint32_t i = 0; i < count; ++i) ++next[entries[i].key >> shift & 255];
-      std::exclusive_scan(next, next + 256, next, 0u);
-      for (uint32_t i = 0; i < count; ++i) spare[next[entries[i].key >> shift & 255]++] = entries[i];
-      std::swap(entries, spare);
-    }
+    std::transform(entries, entries + count, ids, [](Entry entry) { return entry.id; });
+    return;
   }
-  std::transform(entries, entries + count, ids, [](Entry entry) { return entry.id; });
+  uint32_t varying_bits = 0;
+  for (uint32_t i = 0; i < count; ++i) varying_bits |= entries[i].key ^ entries[0].key;
+  // Each pass over a byte of the keys also counts the next.
+  uint32_t places[256] = {};
+  for (uint32_t i = 0; i < count; ++i) ++places[entries[i].key & 255];
+  for (int shift = 0;; shift += 8) {
+    check_interrupt();
+    uint32_t next[256];
+    std::exclusive_scan(places, places + 256, next, 0u);
+    if (varying_bits >> shift < 256) {
+      for (uint32_t i = 0; i < count; ++i) ids[next[entries[i].key >> shift & 255]++] = entries[i].id;
+      return;
+    }
+    std::fill_n(places, 256, 0);
+    for (uint32_t i = 0; i < count; ++i) {
+      const Entry entry = entries[i];
+      spare[next[entry.key >> shift & 255]++] = entry;
+      ++places[entry.key >> shift >> 8 & 255];
+    }
+    std::swap(entries, spare);
+  }
 }
 
 // Sets the lists' starts, and returns their entries, each list in the order of its ids.

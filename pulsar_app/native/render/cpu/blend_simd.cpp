@@ -66,6 +66,7 @@ __attribute__((flatten)) void sum_hits(const Job job, const Blend blend, const L
         });
       });
     } else {
+      if (out.saved) walk.compact_list();
       const auto may_be_live = [&](int64_t block, const auto& entry) {
         return !blend.clearly_done(sums[block].state, entry.bound);
       };

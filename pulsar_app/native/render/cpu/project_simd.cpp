@@ -69,17 +69,19 @@ __attribute__((flatten)) CpuPairCounts project_chunk<kIsa>(const Job& shared_job
   const Job job = shared_job;  // a copy that no store can alias
   return with_blend(job, [&](const auto blend) {
     auto* const out = &lists.footprint<typename decltype(blend)::Primitive>(chunk.view * job.primitives);
-    Box boxes[kChunkSize];
-    int64_t count = 0;
+    Box straddling[kChunkSize];  // most boxes lie within a tile, and make one pair with bins of any size
+    int64_t listed = 0, straddlers = 0;
     for_footprints(job, blend, chunk, [&](uint32_t index, auto footprint) {
       const Box box = footprint.box(job);
       const bool is_listed = box.area() > skipped_area;
+      const bool straddles = ((box.left ^ (box.right - 1)) | (box.top ^ (box.bottom - 1))) >= kTileSide;
       out[index] = footprint;
       out[index].key = is_listed ? footprint.key : kNoKey;
-      boxes[count] = box, count += is_listed;
+      straddling[straddlers] = box, straddlers += is_listed & straddles, listed += is_listed;
     });
-    CpuPairCounts counts{};
-    for (int64_t i = 0; i < count; ++i) counts.add(boxes[i]);
+    CpuPairCounts counts;
+    for (auto& pairs : counts.of_size) pairs = listed - straddlers;
+    for (int64_t i = 0; i < straddlers; ++i) counts.add(straddling[i]);
     return counts;
   });
 }

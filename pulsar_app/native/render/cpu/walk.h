@@ -37,6 +37,18 @@ class Walk {
   // The walk passes over a closed block, and ends once all are closed. Close each at most once.
   PULSAR_FN void close(int64_t block) { open_.remove(block), --open_count_; }
 
+  // From now on `settle` moves the entries that are used to the front of the list, which spares later passes the rest.
+  // A list that other tiles share stays as it is.
+  PULSAR_FN void compact_list() { compacts_ = lists_.header->shift == kTileShift; }
+
+  // Returns where later passes will find the entry that was just visited.
+  PULSAR_FN int32_t settle(int32_t position, uint32_t index, bool is_used) {
+    if (!compacts_) return position;
+    lists_.ids[list_.begin + used_count_] = tile_.view * job_.primitives + index;
+    position = used_count_, used_count_ += is_used;
+    return position;
+  }
+
   // Calls visit(candidate, index, blocks) for each of the first `count` entries that touches an open block.
   template <class Blend, class Visit>
   PULSAR_FN void for_entries(const Blend& blend, int32_t count, Visit visit) {
@@ -86,7 +98,8 @@ class Walk {
   const float* const features_;
   Sample samples_[kBlocks];
   BlockSet open_;
-  int open_count_ = 0;
+  int32_t open_count_ = 0, used_count_ = 0;
+  bool compacts_ = false;
 };
 
 // What a tile's pixels saved, for the passes that go over the forward pass's hits again.
