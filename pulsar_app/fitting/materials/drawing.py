@@ -54,8 +54,7 @@ class Shader:
 
         reflected = self._highlights_and_bounce(frame, features, panorama, without_gradient(camera)) * inverse_alpha
         shown = linear_to_srgb(torch.addcmul(reflected, srgb_to_linear(color) * (1 - finish[..., 1:]), direct))
-        shown = shown - (shown.detach() - 1).relu()  # clipped as a photograph is, but free to come back
-        image = torch.lerp(backgrounds[:, None, None], shown, alpha).contiguous()
+        image = torch.lerp(backgrounds[:, None, None], shown.clamp_max(1), alpha).contiguous()
         surfaces = Surfaces(alpha.detach(), depth, square - (depth - self._depth) ** 2, normal, color, finish)
         return Frame(image, frame.alpha, frame.depth), surfaces
 

@@ -17,14 +17,13 @@ from pulsar_app.model.camera import Camera
 
 # Weights, beside a photometric loss of weight 1.
 _TANGENT, _SMOOTH_NORMALS, _THIN = 0.1, 0.03, 0.01
-_EVEN_COLOR, _EVEN_FINISH, _FEW_METALS, _DARK_METAL = 0.03, 0.05, 0.002, 0.05
+_EVEN_COLOR, _EVEN_FINISH, _FEW_METALS = 0.03, 0.05, 0.002
 _SMOOTH_LIGHT, _NEUTRAL_LIGHT = 0.002, 0.002
 
 _SOLID = 0.9  # the alpha from which a pixel counts
 _NEAR_REACH, _FAR_REACH = 0.02, 0.15  # of the offsets for shape and for materials, as shares of the picture
 _STEEPEST = 6.0  # a larger step in depth for a step across is an outline, and no slope
 _COLOR_STEP, _HUE_STEP, _MATERIAL_STEP = 0.2, 0.05, 0.1  # differences beyond which two pixels count as unlike
-_DARKEST_METAL = 0.7  # in sRGB. Real metals reflect half of the light or more.
 
 Offset = tuple[int, int]
 
@@ -77,8 +76,7 @@ def material_loss(surfaces: Surfaces, photographs: Tensor, camera: Camera, rando
     uneven = torch.mul(*_pairs(is_solid, offset)) * (_EVEN_COLOR * colors + _EVEN_FINISH * finishes)
 
     metallic = surfaces.finish[..., 1:]
-    too_dark = (_DARKEST_METAL - surfaces.color.detach().amax(-1, keepdim=True)).relu()
-    return uneven.mean() + (is_solid * metallic * (_FEW_METALS * (2 - metallic) + _DARK_METAL * too_dark)).mean()
+    return uneven.mean() + _FEW_METALS * (is_solid * metallic * (2 - metallic)).mean()
 
 
 def light_loss(log_panorama: Tensor) -> Tensor:

@@ -26,6 +26,8 @@ _FIRST_ROUGHNESS, _FIRST_METALLIC = 0.5, 0.2
 _THICKNESS = 0.1  # of the narrower width
 _WIDEST = 2.5  # times the usual width. A surfel has one shadow value, so a wide one could show no new shadow.
 _DARKEST, _SMOOTHEST = 0.03, 0.08
+# In sRGB. Real metals are bright, and a dark one would pass for paint with its highlights taken away.
+_NO_METAL, _ANY_METAL = 0.45, 0.65
 
 
 class Surfels(GaussianPrimitive):
@@ -83,4 +85,5 @@ def constrain(values: Tensor, centre: Tensor, distance: float) -> None:
     values[_LOG_THICKNESS] = widths.amin(0) + math.log(_THICKNESS)
     values[_COLOR].clamp_((_DARKEST - 0.5) / DC_BASIS, 0.5 / DC_BASIS)
     values[_ROUGHNESS].clamp_(_SMOOTHEST, 1)
-    values[_METALLIC].clamp_(0, 1)
+    most_metallic = (colors_of(values).amax(0) - _NO_METAL) / (_ANY_METAL - _NO_METAL)
+    values[_METALLIC].clamp_(max=most_metallic).clamp_(0, 1)
