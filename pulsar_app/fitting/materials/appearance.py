@@ -25,6 +25,7 @@ from pulsar_app.shading.vectors import level_axes, on_device
 _FINISH_RATE, _LIGHT_RATE = 0.01, 0.03
 _RATES_LEFT, _RATES_FALL_FROM = 0.15, 0.6
 _SHAPE_PRIORS_BY = 0.15  # of the fit. At first there is no surface to hold the normals to.
+_FIRST_BOOST, _BOOST_GONE_BY = 1.0, 0.8  # of the priors on materials, which must lead until the light is found
 _MOST_SURVEYS, _LEAST_STEPS_BETWEEN = 30, 50  # besides those that new primitives call for
 _SURVEY_PIXELS, _SURVEY_VIEWS = 2**15, 4
 _WHITE, _WHITE_SHARE, _MOST_RESCALING = 0.85, 0.95, 1.1
@@ -67,9 +68,10 @@ class LitAppearance(Appearance):
 
         def backward(of_images: Tensor, targets: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
             random = np.random.default_rng([settings.seed or 0, self._ranks.rank, state.step])
-            ramp = min(1, state.step / settings.steps / _SHAPE_PRIORS_BY)
+            done = state.step / settings.steps
+            ramp, boost = min(1, done / _SHAPE_PRIORS_BY), _FIRST_BOOST ** max(0, 1 - done / _BOOST_GONE_BY)
             loss = ramp * priors.shape_loss(surfaces, without_gradient(camera), random)
-            loss = loss + priors.material_loss(surfaces, targets, camera, random) + priors.light_loss(log_panorama)
+            loss = loss + boost * priors.material_loss(surfaces, targets, camera, random) + priors.light_loss(log_panorama)
             outputs, seeds = [frame.image, loss], [of_images, torch.ones_like(loss)]
             gradients = torch.autograd.grad(outputs, [*leaves, finishes, log_panorama], seeds)
             self._gradients = gradients[-2:]
