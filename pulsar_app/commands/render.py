@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,12 +17,11 @@ from pulsar_app.commands.scene_options import Size, add_scene_options, changes_v
 from pulsar_app.images import PICTURES, WITH_ALPHA
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.viewports import with_size
-from pulsar_app.scene import EnvironmentLight, Scene
+from pulsar_app.scene import Scene
 from pulsar_app.scene.drawing.renderer import Renderer
 from pulsar_app.scene.drawing.shot import Draft
 from pulsar_app.scene.resolved import camera_paths
 from pulsar_app.scene.resolved.scene import resolve
-from pulsar_app.shading.panoramas import load_environment
 
 MAX_FRAMES = 3600
 
@@ -40,8 +38,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         grid = Grid(options) if options.grid else None
         scene = grid.scene if grid else scene_from(options, options.scene, options.size)
         camera = _camera(scene, options, grid.cell_size if grid else options.size)
-        if options.environment:
-            _light_by_panorama(scene, options.environment)
         if options.transparent:
             scene.background = None
         elif scene.background is None and options.output.suffix.lower() not in WITH_ALPHA:
@@ -72,7 +68,6 @@ def _parser() -> Parser:
     add("--size", type=parse_size, metavar="WxH", help="in pixels (default: the camera's)")
     add("--camera", type=int, metavar="N", help="take the view of the scene's saved camera N, counting from 0")
     add("--transparent", action="store_true", help="leave the background out")
-    add("--environment", type=Path, metavar="FILE", help="light the scene with this .hdr or .exr panorama alone")
     add("--depth", type=Path, metavar="FILE", help="also write a depth map: NPY, EXR or 16-bit PNG")
     add("--normals", type=Path, metavar="FILE", help="also write a normal map: NPY, EXR or PNG")
     parser.add_device_option()
@@ -143,15 +138,6 @@ def _camera(scene: Scene, options: argparse.Namespace, size: Size | None) -> Cam
     if camera is None:
         return scene.framing(*size or ())
     return with_size(camera, *size) if size else camera
-
-
-def _light_by_panorama(scene: Scene, file: Path) -> None:
-    scene.lights = [EnvironmentLight(load_environment(file).to(scene.device), shadows=True)]
-    if not isinstance(scene.background, str) and all(item.material.unlit for item in scene.objects if item.visible):
-        warnings.warn(
-            f"{file} lights nothing, since every object is unlit; add --no-unlit, or --background environment",
-            stacklevel=1,
-        )
 
 
 def _write_maps(scene: Scene, camera: Camera, options: argparse.Namespace) -> None:

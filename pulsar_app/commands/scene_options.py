@@ -10,7 +10,7 @@ from typing import Any
 
 from pulsar_app.commands import option_values as values
 from pulsar_app.model import rays
-from pulsar_app.scene import ColorBy, Scene, SceneObject, load_scene
+from pulsar_app.scene import ColorBy, EnvironmentLight, Scene, SceneObject, load_scene
 from pulsar_app.scene.description.materials import COORDINATES, with_colormap
 from pulsar_app.scene.description.selection import Wanted
 from pulsar_app.scene.files import is_scene_file
@@ -18,6 +18,7 @@ from pulsar_app.scene.palettes import suitable_colormap
 from pulsar_app.scene.resolved.defaults import DEFAULTS
 from pulsar_app.scene.resolved.framing import DEFAULT_SIZE, angles_of
 from pulsar_app.scene.resolved.scene import resolve
+from pulsar_app.shading.panoramas import load_environment
 
 Size = tuple[int, int]
 
@@ -25,7 +26,7 @@ _SURVEY_SUFFIXES = (".las", ".laz", ".e57", ".ptx")
 
 
 def add_scene_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("colour and size").add_argument
+    add = parser.add_argument_group("colour, size and light").add_argument
     add("--color", type=values.color, action="append", help="such as teal or '#e07020'; or repeated, for each file")
     add("--color-by", metavar="NAME", help="an attribute, such as classification or intensity, or height, x, y or z")
     add("--colormap", type=values.colormap, metavar="NAME", help="such as viridis; for labels, tab10 or asprs")
@@ -33,6 +34,7 @@ def add_scene_options(parser: argparse.ArgumentParser) -> None:
     add("--names", type=values.label_names, metavar="A,B", help="of the labels 0, 1, ... in the legend; or 12=A,13=B")
     add("--radius", type=values.radius, help="a length, pixels such as 2px, or 'spacing' to close the gaps")
     add("--unlit", action=argparse.BooleanOptionalAction, help="show the colours as they are, without shading")
+    add("--environment", type=Path, metavar="FILE", help="light the scene with this .hdr or .exr panorama alone")
 
     add = parser.add_argument_group("view").add_argument
     add("--up", type=values.direction, metavar="AXIS", help="x, y, z, -x, -y or -z")
@@ -89,6 +91,8 @@ def apply_options(scene: Scene, options: argparse.Namespace, size: Size | None =
         set_camera(scene, options, size)
     if has_default_lights:  # they stand behind the camera, so they move with it
         scene.lights = DEFAULTS["lights"](scene)
+    if options.environment:
+        _light_by_panorama(scene, options.environment)
     is_to_scale = scene.camera is not None and scene.camera.projection == "orthographic"
     if options.legend and not is_to_scale and not resolve(scene).legend_keys:
         warnings.warn("--legend has nothing to show; add --color-by, or --orthographic for a scale bar", stacklevel=1)
@@ -129,6 +133,15 @@ def _set_materials(scene: Scene, options: argparse.Namespace) -> None:
             item.material = replace(item.material, color=colors.get(item, item.material.color), unlit=unlit)
         if not any(item.material.unlit for item in scene.objects):
             scene.eye_dome = DEFAULTS["eye_dome"](scene)
+
+
+def _light_by_panorama(scene: Scene, file: Path) -> None:
+    scene.lights = [EnvironmentLight(load_environment(file).to(scene.device), shadows=True)]
+    if not isinstance(scene.background, str) and all(item.material.unlit for item in scene.objects if item.visible):
+        warnings.warn(
+            f"{file} lights nothing, since every object is unlit; add --no-unlit, or --background environment",
+            stacklevel=1,
+        )
 
 
 def _plain_colors(scene: Scene, options: argparse.Namespace) -> dict[SceneObject, Any]:

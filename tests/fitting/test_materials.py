@@ -54,7 +54,10 @@ def test_a_ball_gives_up_its_shape_paint_and_light_and_can_be_lit_anew(device):
     def seen(scene, output="display"):
         return scene.render(camera, output=output).image[inside]
 
-    print(result.metrics["psnr"], F.cosine_similarity(seen(scene, "normal"), seen(truth, "normal")).clamp_max(1).acos().mean().rad2deg())
+    print(
+        result.metrics["psnr"],
+        F.cosine_similarity(seen(scene, "normal"), seen(truth, "normal")).clamp_max(1).acos().mean().rad2deg(),
+    )
     assert result.metrics["psnr"] > 26
     angles = F.cosine_similarity(seen(scene, "normal"), seen(truth, "normal")).clamp_max(1).acos().rad2deg()
     assert angles.mean() < 10
@@ -100,7 +103,9 @@ def test_turning_over_reverses_only_the_normals_that_face_away():
     before, directions = surfels.SURFELS.to_cloud(parameters[0], torch.zeros(3)), torch.randn(50, 3)
     surfels.turn_over(parameters, directions)
     signs = (before.normals * directions).sum(1, keepdim=True).sign()
-    assert torch.allclose(surfels.SURFELS.to_cloud(parameters[0], torch.zeros(3)).normals, signs * before.normals, atol=1e-5)
+    assert torch.allclose(
+        surfels.SURFELS.to_cloud(parameters[0], torch.zeros(3)).normals, signs * before.normals, atol=1e-5
+    )
 
 
 def test_a_small_panorama_is_filtered_as_a_large_one_is():

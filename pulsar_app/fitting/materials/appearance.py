@@ -71,7 +71,9 @@ class LitAppearance(Appearance):
             done = state.step / settings.steps
             ramp, boost = min(1, done / _SHAPE_PRIORS_BY), _FIRST_BOOST ** max(0, 1 - done / _BOOST_GONE_BY)
             loss = ramp * priors.shape_loss(surfaces, without_gradient(camera), random)
-            loss = loss + boost * priors.material_loss(surfaces, targets, camera, random) + priors.light_loss(log_panorama)
+            loss = (
+                loss + boost * priors.material_loss(surfaces, targets, camera, random) + priors.light_loss(log_panorama)
+            )
             outputs, seeds = [frame.image, loss], [of_images, torch.ones_like(loss)]
             gradients = torch.autograd.grad(outputs, [*leaves, finishes, log_panorama], seeds)
             self._gradients = gradients[-2:]
