@@ -59,7 +59,9 @@ def claimed(path: Path, resume: bool, overwrite: bool) -> Iterator[OutputFolder]
         if resume and not (path / CHECKPOINT).exists():
             raise FileNotFoundError(f"there is no checkpoint to resume from: {path / CHECKPOINT} does not exist")
         if not (resume or overwrite) and (found := earlier_files(path)):
-            raise FileExistsError(f"{found[0]} is there already; choose another folder, or ask to resume or overwrite")
+            raise FileExistsError(
+                f"{found[0]} is there already; choose another folder, or give --resume or --overwrite"
+            )
         folder = OutputFolder(path, resume)
         folder.check_room(1)
         for leftover in (*path.glob(".partial-*"), *path.glob(f"{PICTURES}/.partial-*")):  # of a fit that was killed

@@ -21,3 +21,10 @@ def spread_indices(total: int, count: int, device: torch.device) -> Tensor:
 def shares_of(budget: int, counts: list[int]) -> list[int]:
     """How many points each cloud keeps, so that there are about `budget` in all. A small cloud keeps all of its own."""
     return [min(count, max(FEW_POINTS, count * budget // max(sum(counts), 1))) for count in counts]
+
+
+def weighted_quantile(values: Tensor, weights: Tensor, share: float) -> Tensor:
+    """The value that has this share of the weight at or below it."""
+    values, order = values.sort()
+    below = weights[order].double().cumsum(0)
+    return values[torch.searchsorted(below, share * below[-1])]

@@ -31,7 +31,11 @@ class SkyVisibility(NamedTuple):
 def packed(probes: Probes, view: SkyView, blockers: Tensor) -> Tensor:
     """`[M, WIDTH]`."""
     length = torch.where(probes.are_balls[:, None], _BALL_LENGTH, _SURFACE_LENGTH).to(blockers)
-    return torch.cat([view.bent_normals * length, view.openness, view.sky_share, blockers], 1)
+    # Neighbours that disagreed about which side is the front would blend into a dark seam.
+    is_turned = (probes.are_oriented & ((view.normals * probes.normals).sum(1) < 0))[:, None]
+    bent = view.bent_normals - 2 * is_turned * (view.bent_normals * view.normals).sum(1, keepdim=True) * view.normals
+    sides = (torch.where(is_turned, each.flip(1), each) for each in (view.openness, view.sky_share))
+    return torch.cat([bent * length, *sides, blockers], 1)
 
 
 @torch.no_grad()

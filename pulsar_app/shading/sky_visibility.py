@@ -26,6 +26,7 @@ class Probes:
     radii: Tensor  # [M]
     normals: Tensor  # [M, 3], of either sign; zero for a ball that is no part of a surface
     clearance: Tensor  # how far from its centre a probe is clear of its own surface, [M]
+    are_oriented: Tensor  # whether the normal's sign agrees with its neighbours', bool [M]
 
     @property
     def are_balls(self) -> Tensor:

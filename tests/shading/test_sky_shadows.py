@@ -10,7 +10,8 @@ from torch.testing import assert_close
 
 import pulsar_app as pa
 from pulsar_app.scene.drawing import baking
-from pulsar_app.shading import environment, suns
+from pulsar_app.shading import baked_light, environment, suns
+from pulsar_app.shading.sky_visibility import Probes, SkyView
 
 WHITE, BLACK = pa.Material((1, 1, 1), roughness=1), pa.Material((0, 0, 0), roughness=1)
 ABOVE = camera((0, 4, 0), 48, up=(0, 0, -1), projection="orthographic")
@@ -190,3 +191,13 @@ def test_odd_scenes_stay_finite(device, image):
     for items in ([], [lone], [lone, unlit]):
         scene = pa.Scene(items, [pa.EnvironmentLight(image, shadows=True)], ground=True)
         assert scene.render(camera((0, 2, 4))).image.isfinite().all()
+
+
+def test_neighbours_whose_more_open_sides_differ_blend_without_a_seam():
+    up, ones = torch.tensor([[0, 1.0, 0]] * 2), torch.ones(2)
+    probes = Probes(0 * up, ones, up, ones, are_oriented=ones.bool())
+    # Both see 0.9 of the sky. Under the first is a solid, and under the second is open air.
+    fronts, sides = up * torch.tensor([[1], [-1]]), torch.tensor([[0.9, 0], [1, 0.9]])
+    baked = baked_light.packed(probes, SkyView(fronts, fronts, sides, sides, torch.zeros(2, 2, 3)), 0 * up)
+    seen = baked_light.sky_visibility(baked.mean(0)[:, None], up.T[:, :1], up.T[:, :1], ones[None, :1])
+    assert seen.diffuse.item() == pytest.approx(0.9)

@@ -13,22 +13,22 @@ from pulsar_app.fitting.kernels import Activated, Rates
 from pulsar_app.fitting.materials import priors, surfels
 from pulsar_app.fitting.materials.drawing import Shader, without_gradient
 from pulsar_app.fitting.materials.surfels import FINISH, SURFELS
-from pulsar_app.fitting.materials.transport import ROWS, find_transport
+from pulsar_app.fitting.materials.transport import ROWS, DirectLight, Transport, find_transport
 from pulsar_app.fitting.ranks import Ranks
 from pulsar_app.fitting.settings import Settings
 from pulsar_app.fitting.state import State
 from pulsar_app.model.camera import Camera
-from pulsar_app.scene.subsets import sampled
+from pulsar_app.scene.subsets import weighted_quantile
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear
 from pulsar_app.shading.vectors import level_axes, on_device
 
-_FINISH_RATE, _LIGHT_RATE = 0.01, 0.03
+_FINISH_RATE, _LIGHT_RATE = 0.01, 0.06
 _RATES_LEFT, _RATES_FALL_FROM = 0.15, 0.6
-_SHAPE_PRIORS_BY = 0.15  # of the fit. At first there is no surface to hold the normals to.
-_FIRST_BOOST, _BOOST_GONE_BY = 1.0, 0.8  # of the priors on materials, which must lead until the light is found
+# Shares of the fit. Priors that were firm from the start would hold it to its first shape and materials.
+_FIRM_FROM, _FIRM_BY = 0.15, 0.5
 _MOST_SURVEYS, _LEAST_STEPS_BETWEEN = 30, 50  # besides those that new primitives call for
 _SURVEY_PIXELS, _SURVEY_VIEWS = 2**15, 4
-_WHITE, _WHITE_SHARE, _MOST_RESCALING = 0.85, 0.95, 1.1
+_WHITE, _WHITE_SHARE, _MOST_RESCALING = 0.8, 0.9, 1.1
 
 
 def first_panorama(colors: Tensor) -> Tensor:
@@ -69,11 +69,9 @@ class LitAppearance(Appearance):
         def backward(of_images: Tensor, targets: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
             random = np.random.default_rng([settings.seed or 0, self._ranks.rank, state.step])
             done = state.step / settings.steps
-            ramp, boost = min(1, done / _SHAPE_PRIORS_BY), _FIRST_BOOST ** max(0, 1 - done / _BOOST_GONE_BY)
-            loss = ramp * priors.shape_loss(surfaces, without_gradient(camera), random)
-            loss = (
-                loss + boost * priors.material_loss(surfaces, targets, camera, random) + priors.light_loss(log_panorama)
-            )
+            firmness = min(1, max(0, (done - _FIRM_FROM) / (_FIRM_BY - _FIRM_FROM)))
+            loss = priors.shape_loss(surfaces, without_gradient(camera), firmness, random)
+            loss = loss + priors.material_loss(surfaces, targets, firmness, random) + priors.light_loss(log_panorama)
             outputs, seeds = [frame.image, loss], [of_images, torch.ones_like(loss)]
             gradients = torch.autograd.grad(outputs, [*leaves, finishes, log_panorama], seeds)
             self._gradients = gradients[-2:]
@@ -90,17 +88,18 @@ class LitAppearance(Appearance):
         surfels.constrain(parameters[0], self._middle, self._state.scene_depth)
 
     def _survey(self) -> None:
-        """Looks at the whole scene: which way each surfel should face, how bright they are, and what shadows them."""
+        """Looks at the whole scene: which way each surfel should face, and what shadows it."""
         state, values, seen_from = self._state, self._state.parameters[0], self._seen_from()
         state.transport = self._shader = None  # frees their memory
         if state.step == 0:
             surfels.face(values, seen_from)
-        else:
-            surfels.turn_over(state.parameters, seen_from)
-            self._rescale(seen_from.norm(dim=1))
+        surfels.turn_over(state.parameters, seen_from)
         surfels.constrain(values, self._middle, state.scene_depth)
         activated = kernels.activate(SURFELS.layout, values, self._middle[None], 1)
-        state.transport = find_transport(activated, self._panorama[0].exp(), self._axes, state.step)
+        transport = find_transport(activated, self._panorama[0].exp(), self._axes, state.step)
+        if state.step:
+            self._balance(transport, seen_from.norm(dim=1))
+        state.transport = transport
 
     def _seen_from(self) -> Tensor:
         """`[N, 3]`: the directions to the cameras, each times the pixels that the surfel paints in it."""
@@ -114,14 +113,19 @@ class LitAppearance(Appearance):
             total += (weights * F.normalize(batch.eyes[:, None] - activated.positions, dim=2)).sum(0)
         return self._ranks.sum(total.nan_to_num_(0, 0, 0))
 
-    def _rescale(self, weights: Tensor) -> None:
-        """Paler paint under a dimmer light looks much the same, so the palest surfaces are taken to be nearly white."""
+    def _balance(self, transport: Transport, pixels: Tensor) -> None:
+        """Trades colour between paint and light, until the light is white on average and the palest paint nearly so.
+
+        Photographs hardly tell the two apart. Each surfel counts by the light on it, since shade says little of paint.
+        """
         values = self._state.parameters[0]
-        colors = srgb_to_linear(surfels.colors_of(values))
-        palest = sampled(colors.amax(0)[weights >= weights.median()]).nanquantile(_WHITE_SHARE)
-        factor = (_WHITE / palest).clamp(1 / _MOST_RESCALING, _MOST_RESCALING)
-        surfels.set_colors(values, linear_to_srgb(colors * factor))
-        self._panorama[0] -= factor.log()
+        light = DirectLight(transport, self._axes)(self._panorama[0].exp(), surfels.normals_in(values))
+        light = (light * pixels[:, None]).nan_to_num(0) + 1e-20
+        tint, colors = (light.sum(0) / light.sum(0).mean())[:, None], srgb_to_linear(surfels.colors_of(values))
+        palest = weighted_quantile((colors * tint).amax(0).nan_to_num(0), light.sum(1), _WHITE_SHARE)
+        factors = (tint * _WHITE / palest).clamp(1 / _MOST_RESCALING, _MOST_RESCALING)
+        surfels.set_colors(values, linear_to_srgb(colors * factors))
+        self._panorama[0] -= factors.log()[..., None]
 
 
 def _adam_step(parameters: Tensor, gradient: Tensor, rate: float, rates: Rates) -> None:

@@ -16,8 +16,8 @@ from pulsar_app.model import pinhole
 from pulsar_app.model.camera import Camera
 
 # Weights, beside a photometric loss of weight 1.
-_TANGENT, _SMOOTH_NORMALS, _THIN = 0.1, 0.03, 0.01
-_EVEN_COLOR, _EVEN_FINISH, _FEW_METALS = 0.03, 0.05, 0.002
+_TANGENT, _SMOOTH_NORMALS, _THIN = 0.06, 0.015, 0.01
+_EVEN_COLOR, _EVEN_FINISH, _FEW_METALS, _MIDDLING_ROUGHNESS = 0.03, 0.05, 0.002, 0.005
 _SMOOTH_LIGHT, _NEUTRAL_LIGHT = 0.002, 0.002
 
 _SOLID = 0.9  # the alpha from which a pixel counts
@@ -39,9 +39,9 @@ class Surfaces(NamedTuple):
     finish: Tensor  # roughness and metalness
 
 
-def shape_loss(surfaces: Surfaces, camera: Camera, random: np.random.Generator) -> Tensor:
-    """Asks for one thin, smooth surface, whose normals are those of its depth."""
-    is_solid, depth = (surfaces.alpha > _SOLID).float(), surfaces.depth
+def shape_loss(surfaces: Surfaces, camera: Camera, firmness: float, random: np.random.Generator) -> Tensor:
+    """Asks for one thin, smooth surface, whose normals are those of its depth. At firmness 0, only normals give way."""
+    is_solid, depth = (surfaces.alpha > _SOLID).float(), surfaces.depth.detach().lerp(surfaces.depth, firmness)
     intrinsics, perspective = camera.intrinsics[:, None, None], camera.projection == "perspective"
     centres = pinhole.pixel_centres(camera.width, camera.height, depth.device)
     points = pinhole.lift(intrinsics, *centres, depth[..., 0], perspective=perspective)
@@ -49,8 +49,8 @@ def shape_loss(surfaces: Surfaces, camera: Camera, random: np.random.Generator) 
     pixel = pixel.expand_as(depth).where(is_solid > 0, 1)
     normals = F.normalize(surfaces.normal, dim=-1).flatten(1, 2) @ camera.world_to_camera[:, :3, :3].mT
 
-    loss = _THIN * (is_solid * (surfaces.depth_variance.relu() / (3 * pixel) ** 2 + 1).sqrt()).mean()
-    down, across = _offset(1.5, _NEAR_REACH, camera, random)
+    loss = firmness * _THIN * (is_solid * (surfaces.depth_variance.relu() / (3 * pixel) ** 2 + 1).sqrt()).mean()
+    down, across = _offset(1.5, _NEAR_REACH, depth, random)
     for offset in ((down, across), (across, -down)):
         chord = torch.sub(*_pairs(points, offset)) / (math.hypot(*offset) * _pairs(pixel, offset)[0])
         length = chord.norm(dim=-1, keepdim=True) + 1e-6
@@ -63,9 +63,9 @@ def shape_loss(surfaces: Surfaces, camera: Camera, random: np.random.Generator) 
     return loss
 
 
-def material_loss(surfaces: Surfaces, photographs: Tensor, camera: Camera, random: np.random.Generator) -> Tensor:
+def material_loss(surfaces: Surfaces, photographs: Tensor, firmness: float, random: np.random.Generator) -> Tensor:
     """Asks for patches of one material, which leaves gradual changes to the light."""
-    is_solid, offset = (surfaces.alpha > _SOLID).float(), _offset(2, _FAR_REACH, camera, random)
+    is_solid, offset = (surfaces.alpha > _SOLID).float(), _offset(2, _FAR_REACH, photographs, random)
     # Ratios of colours, or a dark scene under a bright light would cost least.
     color_change = _soft_norm(torch.sub(*_pairs((surfaces.color + 0.05).log(), offset)) / math.sqrt(3), 0.01)
     hue_change = torch.sub(*_pairs(F.normalize(photographs + 0.05, dim=-1), offset)).norm(dim=-1, keepdim=True)
@@ -73,10 +73,11 @@ def material_loss(surfaces: Surfaces, photographs: Tensor, camera: Camera, rando
     colors = (0.2 + (-hue_change / _HUE_STEP).exp()) * _COLOR_STEP * (color_change / _COLOR_STEP).log1p()
     finish_change = torch.sub(*_pairs(surfaces.finish, offset)).abs().sum(-1, keepdim=True)
     finishes = (-color_change.detach() / _MATERIAL_STEP).exp() * finish_change
-    uneven = torch.mul(*_pairs(is_solid, offset)) * (_EVEN_COLOR * colors + _EVEN_FINISH * finishes)
+    uneven = torch.mul(*_pairs(is_solid, offset)) * (_EVEN_COLOR * colors + firmness * _EVEN_FINISH * finishes)
 
-    metallic = surfaces.finish[..., 1:]
-    return uneven.mean() + _FEW_METALS * (is_solid * metallic * (2 - metallic)).mean()
+    roughness, metallic = surfaces.finish.split(1, -1)
+    unusual = _FEW_METALS * metallic * (2 - metallic) + _MIDDLING_ROUGHNESS * (roughness - 0.5) ** 2
+    return uneven.mean() + (is_solid * unusual).mean()
 
 
 def light_loss(log_panorama: Tensor) -> Tensor:
@@ -85,9 +86,9 @@ def light_loss(log_panorama: Tensor) -> Tensor:
     return _SMOOTH_LIGHT * changes + _NEUTRAL_LIGHT * (log_panorama - log_panorama.mean(0)).abs().mean()
 
 
-def _offset(least: float, reach: float, camera: Camera, random: np.random.Generator) -> Offset:
+def _offset(least: float, reach: float, images: Tensor, random: np.random.Generator) -> Offset:
     """In any direction, with every octave of lengths as likely."""
-    most = max(2 * least, reach * min(camera.width, camera.height))
+    most = max(2 * least, reach * min(images.shape[1:3]))
     length, angle = least * (most / least) ** random.random(), 2 * math.pi * random.random()
     return round(length * math.sin(angle)), round(length * math.cos(angle))
 

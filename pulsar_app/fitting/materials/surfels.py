@@ -42,7 +42,7 @@ class Surfels(GaussianPrimitive):
     def to_cloud(self, values: Tensor, origin: Tensor) -> PointCloud:
         cloud = super().to_cloud(values[: FINISH.start], origin)
         attributes = {"roughness": values[_ROUGHNESS].clone(), "metallic": values[_METALLIC].clone()}
-        return replace(cloud, harmonics=None, normals=normals_of(values[_ROTATION].T), attributes=attributes)
+        return replace(cloud, harmonics=None, normals=normals_in(values), attributes=attributes)
 
 
 SURFELS = Surfels(_LAYOUT)
@@ -52,6 +52,10 @@ def normals_of(rotations: Tensor) -> Tensor:
     """Where quaternions `[N, 4]` take the z axis."""
     w, x, y, z = F.normalize(rotations).unbind(1)
     return 2 * torch.stack([x * z + w * y, y * z - w * x, w * w + z * z - 0.5], 1)
+
+
+def normals_in(values: Tensor) -> Tensor:
+    return normals_of(values[_ROTATION].T)
 
 
 def colors_of(values: Tensor) -> Tensor:
@@ -71,7 +75,7 @@ def face(values: Tensor, directions: Tensor) -> None:
 
 def turn_over(parameters: Tensor, directions: Tensor) -> None:
     """Gives half a turn to the surfels that face away from their `directions`, which small steps could not do."""
-    is_reversed = (normals_of(parameters[0, _ROTATION].T) * directions).sum(1) < 0
+    is_reversed = (normals_in(parameters[0]) * directions).sum(1) < 0
     w, x, y, z = parameters[0, _ROTATION]
     parameters[0, _ROTATION] = torch.stack([-x, w, z, -y]).where(is_reversed, parameters[0, _ROTATION])
     parameters[1, _ROTATION] *= ~is_reversed

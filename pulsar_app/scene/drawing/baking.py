@@ -82,10 +82,14 @@ def probes_of(geometry: Geometry, normals: Tensor | None, thickness: float, budg
         areas = radii.new_zeros(count).index_add_(0, owners, radii.square())
         largest = radii.new_zeros(count).scatter_reduce_(0, owners, radii, "amax")
         radii = torch.maximum(areas.sqrt().clamp_max(0.75 * side), largest)
+    are_oriented = torch.full_like(radii, normals is not None and normals.shape[1] == 3, dtype=torch.bool)
     if normals is None:
-        return ObjectProbes(Probes(positions, radii, torch.zeros_like(positions), radii), primitives, owners)
+        return ObjectProbes(
+            Probes(positions, radii, torch.zeros_like(positions), radii, are_oriented), primitives, owners
+        )
     clearance = radii.clamp_min(max(thickness, float(sampled(radii).quantile(0.9))))
-    return ObjectProbes(Probes(positions, radii, _directions(normals[primitives]), clearance), primitives, owners)
+    probes = Probes(positions, radii, _directions(normals[primitives]), clearance, are_oriented)
+    return ObjectProbes(probes, primitives, owners)
 
 
 def _cells(positions: Tensor, is_drawn: Tensor, budget: int) -> tuple[Tensor, int, float]:

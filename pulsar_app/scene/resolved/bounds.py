@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pulsar_app.scene.resolved.geometry import GaussianGeometry, Geometry
-from pulsar_app.scene.subsets import FEW_POINTS, sampled
+from pulsar_app.scene.subsets import FEW_POINTS, sampled, weighted_quantile
 
 _STRAY_REACH, _SKY_REACH = 100, 2000  # in radii of the bulk: what lies farther may be clipped
 _SUBJECT_SPREAD = 4  # times the median distance from the middle
@@ -75,16 +75,10 @@ def _subject(balls: Tensor) -> Tensor:
         return balls
     points, radii = balls[:, :3], balls[:, 3]
     detail = 1 / radii.clamp_min(radii.quantile(0.25))
-    middle = torch.stack([_weighted_median(axis, detail) for axis in points.T])
+    middle = torch.stack([weighted_quantile(axis, detail, 0.5) for axis in points.T])
     distances = (points - middle).norm(dim=1)
     # A long or lopsided subject goes on beyond that spread without a break, and with detail as fine.
-    near = distances <= _SUBJECT_SPREAD * _weighted_median(distances, detail)
+    near = distances <= _SUBJECT_SPREAD * weighted_quantile(distances, detail, 0.5)
     fine = (radii <= radii[near].quantile(0.75)) & (distances <= 3 * distances[near].max())
     points, radii = points[near | fine], radii[near | fine]
     return torch.cat([points, radii.clamp_max(radii.quantile(0.9))[:, None]], 1)
-
-
-def _weighted_median(values: Tensor, weights: Tensor) -> Tensor:
-    values, order = values.sort()
-    below = weights[order].double().cumsum(0)
-    return values[torch.searchsorted(below, below[-1] / 2)]
