@@ -26,7 +26,7 @@ from pulsar_app.scene import (
 )
 from pulsar_app.shading.panoramas import load_environment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from pulsar_app import viewer
