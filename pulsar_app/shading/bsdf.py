@@ -42,7 +42,7 @@ def pbr_bsdf(
 
 
 def _checked_shape(*arguments: Any) -> tuple[int, ...]:
-    named = dict(zip(_NAMES, arguments, strict=False))
+    named = dict(zip(_NAMES, arguments[: len(_NAMES)], strict=True))
     for name, tensor in named.items():
         check_tensor(name, tensor, 3)
         check_same_device(name, tensor, "kd", arguments[0])

@@ -1,5 +1,6 @@
 """Environment maps on disk."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -63,7 +64,7 @@ def _openexr_errors() -> Iterator[None]:
     try:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        with redirect_stdout(None):
+        with redirect_stdout(io.StringIO()):
             yield
     except RuntimeError as error:
         raise ValueError(str(error)) from error

@@ -132,8 +132,8 @@ class RowParser:
         others: dict[int, list[str]] = {at: [] for at in range(self.layout.width) if at not in self.layout.numeric}
         collectors: Any = {at: _collector(cells) for at, cells in others.items()}
         try:
-            matrix = np.loadtxt(
-                lines, delimiter=separator, comments=None, quotechar='"', converters=collectors, ndmin=2
+            matrix = np.loadtxt(  # without `encoding`, NumPy 1 would give the collectors bytes
+                lines, delimiter=separator, comments=None, quotechar='"', converters=collectors, ndmin=2, encoding=None
             )
         except ValueError:
             return None
