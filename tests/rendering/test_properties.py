@@ -196,6 +196,16 @@ def test_long_lists_give_the_same_picture_in_segments(device, blend, channels, z
         assert (ours - theirs).norm() <= 1e-2 * theirs.norm()
 
 
+@pytest.mark.parametrize("projection", ["perspective", "radial", "orthographic"])
+def test_small_spheres_that_hide_each_other_are_rasterized_as_they_are_listed(device, projection):
+    tensors, view = random_scene(20_000, radii=(0.01, 0.15), projection=projection)
+    tensors = moved(tensors, device)
+    rasterized, listed = (draw(tensors, view, pa.NearestBlend(), top_k=top_k) for top_k in (0, 1))
+    assert listed.alpha.mean() > 0.2
+    assert torch.equal(rasterized.image, listed.image)
+    assert torch.equal(rasterized.depth, listed.depth)
+
+
 def test_the_nearest_blend_drops_nothing_when_more_spheres_are_large_than_it_lists(device):
     if device.type != "cuda":
         pytest.skip("only the GPU limits how many it lists")
