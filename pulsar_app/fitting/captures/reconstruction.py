@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import math
 import re
 import subprocess
 import sys
@@ -21,8 +20,6 @@ from pulsar_app.fitting.captures.masks import read_mask
 from pulsar_app.fitting.captures.photos import decoding_threads, open_photo
 
 _LONGEST_SIDE = 1600  # Larger images take longer, and hardly improve the poses.
-_NEIGHBOURS = 15
-_SPREAD_MATCHES = 100
 _FEWEST_FOR_TWO_TERMS = 10  # Fewer images of one camera cannot settle a second term of distortion.
 _COUNT = re.compile(r"\[(\d+)/(\d+)\]")  # As COLMAP logs its progress.
 
@@ -56,8 +53,6 @@ def reconstruct(photos: list[Path], masks: list[Path | None], model: Path, progr
             cameras = pool.map(_write_copy, photos, masks, [folder] * len(photos), copies)
             for camera, copy in zip(_bar("Reading photographs", progress, cameras, len(photos)), copies, strict=True):
                 by_camera[camera].append(copy)
-        pairs = "".join(f"{copies[first]} {copies[second]}\n" for first, second in pairs_to_match(len(photos)))
-        (folder / "pairs.txt").write_text(pairs, encoding="ascii")
         job = {
             "cameras": [_first_guess(camera, images) for camera, images in by_camera.items()],
             "names": {copy: photo.name for copy, photo in zip(copies, photos, strict=True)},
@@ -65,13 +60,6 @@ def reconstruct(photos: list[Path], masks: list[Path | None], model: Path, progr
         (folder / "job.json").write_text(json.dumps(job), encoding="ascii")
         model.mkdir()
         return _run(folder, model, progress)
-
-
-def pairs_to_match(count: int) -> list[tuple[int, int]]:
-    """Every pair of a small set. In a large one, each image has its neighbours and others spread over the whole set."""
-    stride = math.ceil(count / _SPREAD_MATCHES)
-    gaps = [gap for gap in range(1, count) if gap <= _NEIGHBOURS or gap % stride == 0]
-    return [(first, first + gap) for first in range(count) for gap in gaps if first + gap < count]
 
 
 def _write_copy(path: Path, mask_path: Path | None, folder: Path, name: str) -> _Camera:

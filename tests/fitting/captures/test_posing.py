@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageFilter
 from scipy.spatial.distance import pdist
 
 import pulsar_app as pa
-from pulsar_app.fitting.captures import load_capture, reconstruction, video
+from pulsar_app.fitting.captures import load_capture, reconstruction, run_colmap, video
 
 WIDTH, HEIGHT, FOCAL = 256, 192, 260
 EYES = np.array([(4 * np.sin(turn), 0.4 * np.cos(9 * turn), 4 * np.cos(turn)) for turn in np.linspace(-0.3, 0.3, 6)])
@@ -113,10 +113,16 @@ def test_unrelated_photographs_get_advice_and_leave_nothing(tmp_path, write_phot
     assert not (tmp_path / "fit").exists()
 
 
-def test_large_sets_are_matched_in_linear_time():
-    assert len(reconstruction.pairs_to_match(97)) == 97 * 96 / 2
-    pairs = reconstruction.pairs_to_match(1000)
-    assert len(pairs) < 70_000 and {(500, 501), (0, 990)} <= set(pairs)
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_only_images_that_overlap_are_matched_in_full(shuffled):
+    count, random = 80, np.random.default_rng(0)
+    ring = torch.nn.functional.normalize(torch.randn(count, 4, 128), dim=-1).numpy()
+    places = random.permutation(count) if shuffled else np.arange(count)
+    images = [ring.take(range(place, place + 5), 0, mode="wrap").reshape(-1, 128) for place in places]
+    pairs = run_colmap.pairs_to_match([*images, np.zeros((0, 128), np.float32)])
+    at = np.argsort(places)
+    overlapping = {tuple(sorted((at[place], at[place - gap]))) for place in range(count) for gap in range(1, 5)}
+    assert overlapping <= set(pairs) and len(pairs) < 15 * count
 
 
 def write_video(path, frames, *options):
