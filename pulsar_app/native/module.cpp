@@ -10,6 +10,7 @@ void bind_fitting(nb::module_&);
 void bind_lighting(nb::module_&);
 void bind_neighbours(nb::module_&);
 void bind_render(nb::module_&);
+void bind_screen(nb::module_&);
 void bind_imaging(nb::module_&);
 void bind_shading(nb::module_&);
 
@@ -41,6 +42,7 @@ NB_MODULE(_core, module) {
   bind_lighting(module);
   bind_neighbours(module);
   bind_render(module);
+  bind_screen(module);
   bind_imaging(module);
   bind_shading(module);
   module.attr("source_digest") = nb::str(kSourceDigest);

@@ -6,8 +6,6 @@ from torch.nn import functional
 
 
 def checksum(tensor: Tensor) -> int:
-    if not tensor.numel():
-        return 0
     data = tensor.detach().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
     words = functional.pad(data, (0, 8 - len(data) % 8)).view(torch.int64)
     seeds = torch.arange(1, len(words) + 1, device=data.device) * 0x1E3779B97F4A7C15

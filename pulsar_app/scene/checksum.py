@@ -1,4 +1,6 @@
-"""A number that changes when a tensor's values do."""
+"""Numbers that change when tensors' values do."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -6,13 +8,16 @@ from torch import Tensor
 from pulsar_app import native
 
 
-def checksum(tensor: Tensor) -> int:
-    """Reads every byte once, at about the speed of memory. On a GPU it waits for the answer."""
-    data = tensor.detach().reshape(-1)
-    if not data.numel():
-        return 0
-    if data.stride(0) != 1 or data.data_ptr() % 8:
-        data = data.clone(memory_format=torch.contiguous_format)
-    total = data.new_empty((), dtype=torch.int64)
-    native.core.checksum(native.placement(data), data.view(torch.uint8), data.nbytes, total)
-    return int(total)
+def checksums(tensors: Sequence[Tensor]) -> list[int]:
+    """For tensors on one device. It reads every byte once, at about the speed of memory, and waits once for a GPU."""
+    totals = tensors[0].new_empty(len(tensors), dtype=torch.int64)
+    placement = native.placement(totals)
+    if not native.core.checksums(placement, list(tensors), totals):
+        native.core.checksums(placement, [_aligned(tensor) for tensor in tensors], totals)
+    return totals.tolist()
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    if tensor.is_contiguous() and tensor.data_ptr() % 8 == 0:
+        return tensor
+    return tensor.detach().clone(memory_format=torch.contiguous_format)

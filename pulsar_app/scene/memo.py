@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from pulsar_app.native.operation import needs_gradient
-from pulsar_app.scene.checksum import checksum
+from pulsar_app.scene.look import Look
 
 Result = TypeVar("Result")
 
-_PLAIN = frozenset({float, int, bool, str, type(None), torch.device})  # most arguments, so they are tested first
+PLAIN = frozenset({float, int, bool, str, type(None), torch.device})  # most arguments, so they are tested first
 
 
 class _Entry(NamedTuple):
@@ -48,18 +48,15 @@ _tokens = _ByTensor()
 
 
 class Memo:
-    """One look at a scene, during which its tensors must not change: each is read at most once.
+    """An owner's results, during one look at a scene. It keeps one for each function and slot."""
 
-    An owner keeps one result for each function and slot.
-    """
-
-    def __init__(self, owner: object, checksums: _ByTensor | None = None) -> None:
+    def __init__(self, owner: object, look: Look | None = None) -> None:
         self._entries = _entries.setdefault(owner, {})
-        self._checksums = _ByTensor() if checksums is None else checksums
+        self._look = look or Look()
 
     def about(self, owner: object) -> "Memo":
         """The same look, for results that belong to another owner."""
-        return Memo(owner, self._checksums)
+        return Memo(owner, self._look)
 
     def differentiable(self, function: Callable[..., Result], *arguments: Any, slot: Hashable = None) -> Result:
         """`function(*arguments)`, which is not kept if a gradient is to flow through it."""
@@ -85,23 +82,18 @@ class Memo:
 
     def _fingerprint(self, value: Any) -> Any:
         if isinstance(value, Tensor):
-            return _tokens.get(value) or self._checksums.get(value) or self._checksums.add(value, _contents(value))
+            return _tokens.get(value) or self._look.contents(value)
         if isinstance(value, np.ndarray):
             return value.tolist()
         parts = _parts(value)
         if parts is None:
             return value
-        return type(value), [part if type(part) in _PLAIN else self._fingerprint(part) for part in parts]
+        return type(value), [part if type(part) in PLAIN else self._fingerprint(part) for part in parts]
 
 
 def share_results(original: object, copy: object) -> None:
     """Lets a copy use and add to the results that are kept for its original."""
     _entries[copy] = _entries.setdefault(original, {})
-
-
-def _contents(tensor: Tensor) -> Any:
-    # A vector, such as an origin, is quicker to read than to sum.
-    return tensor.shape, tensor.dtype, tensor.device, tensor.tolist() if tensor.shape == (3,) else checksum(tensor)
 
 
 def _parts(value: Any) -> Any:
@@ -116,7 +108,7 @@ def _parts(value: Any) -> Any:
 def _tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
-    return [tensor for part in _parts(value) or () if type(part) not in _PLAIN for tensor in _tensors_in(part)]
+    return [tensor for part in _parts(value) or () if type(part) not in PLAIN for tensor in _tensors_in(part)]
 
 
 def _shares_memory(result: Any, arguments: Any) -> bool:

@@ -13,11 +13,14 @@ from pulsar_app.model.frame import Frame
 from pulsar_app.points import PointCloud
 from pulsar_app.scene.description.fields import copied, instance
 from pulsar_app.scene.description.scene import SceneDescription
-from pulsar_app.scene.drawing.renderer import OUTPUTS, Renderer
+from pulsar_app.scene.drawing.renderer import OUTPUTS
 from pulsar_app.scene.memo import share_results
 from pulsar_app.scene.resolved.defaults import DEFAULTS
 from pulsar_app.scene.resolved.framing import DEFAULT_SIZE
 from pulsar_app.scene.resolved.scene import resolve
+from pulsar_app.scene.reuse import renderer_of
+
+_check_camera = instance(Camera, None)
 
 
 @dataclass(eq=False)
@@ -93,10 +96,10 @@ class Scene(SceneDescription):
             output: "display" for sRGB in 0..1; "linear" for light before exposure and tone mapping; "color" for the
                 unlit sRGB colours; "normal" for the scene's normals, times alpha.
         """
-        instance(Camera, None)("camera", camera)
+        _check_camera("camera", camera)
         check_choice("output", output, OUTPUTS)
-        renderer = Renderer(resolve(self))
-        camera = renderer.scene.camera if camera is None else camera
+        renderer = renderer_of(self)
+        camera = camera or self.camera or renderer.scene.default_camera
         if not (batch := camera.batch_shape):
             return renderer.draw(camera, output)
         if 0 in batch:

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from pulsar_app.model.blends import NearestBlend
 from pulsar_app.model.camera import Camera
+from pulsar_app.model.rays import through_pixels
 from pulsar_app.model.spheres import Spheres
 from pulsar_app.rendering import render
+from pulsar_app.shading.color import linear_to_srgb
 from pulsar_app.shading.suns import SkySamples
 from pulsar_app.shading.textures import blur, look_up
 from pulsar_app.shading.vectors import disc, dot, level_axes, turn, unit
@@ -52,6 +54,16 @@ class Ground:
     def point_shadow(self, spheres: Spheres, position: Tensor, spread: float) -> Tensor:
         lamps = self._around(self.local(position), spread)
         return self._shadow(spheres, lamps - self.local(spheres.positions.T)[:, None], 2, finite=True)
+
+    @torch.no_grad()
+    def brightness(
+        self, shadow: Tensor, camera: Camera, size: tuple[int, int], fade: Tensor | None, *, linear: bool
+    ) -> Tensor:
+        """A camera's picture `[H, W]` of a white floor, linear or in sRGB. `fade` `[H, W]` multiplies the shadow."""
+        rays = through_pixels(camera.resized(size[1], size[0]))
+        seen = self.seen(shadow, *(each.flatten(1) for each in rays)).view(size)
+        light = 1 - (seen if fade is None else seen * fade)
+        return light if linear else linear_to_srgb(light)
 
     def seen(self, shadow: Tensor, origins: Tensor, directions: Tensor) -> Tensor:
         """What rays see of a shadow, `[1, P]`: nothing from below, or beyond the square."""

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pulsar_app import native
 from pulsar_app.model import pinhole
 from pulsar_app.model.camera import Camera
+from pulsar_app.shading.textures import enlarged
 from pulsar_app.shading.vectors import disc
 
 _REACH = 0.1  # of ambient occlusion, as a fraction of the picture's shorter side
-_PATTERN = 3  # neighbouring pixels turn their taps differently, and a blur of this width evens them out
+_PATTERN: int = native.core.screen.PATTERN  # so many neighbouring pixels each way turn their taps differently
 
 
 @torch.no_grad()
@@ -22,8 +24,7 @@ def ambient_occlusion(depth: Tensor, camera: Camera, thickness: float, *, side: 
     A pair of opposite taps measures how far the surface bends towards the eye, so planes stay open whatever their
     slope. Bumps lower than `thickness` are ignored.
     """
-    step = max(1, round(math.sqrt(depth.numel()) / side))
-    small = depth[(step - 1) // 2 :: step, (step - 1) // 2 :: step]
+    small, step = sparse_pixels(depth, side)
     if small.numel() == 0:
         return torch.zeros_like(depth)
     taps, spans = _taps(small.shape[0], small.shape[1], pairs, depth.device)
@@ -37,15 +38,14 @@ def ambient_occlusion(depth: Tensor, camera: Camera, thickness: float, *, side: 
     both = torch.stack([hidden * covered, covered.float()])[None]
     for _ in range(2):
         both = functional.avg_pool2d(both, _PATTERN, 1, _PATTERN // 2)
-    hidden = both[:, :1] / both[:, 1:].clamp_min(1e-6)
-    return functional.interpolate(hidden, depth.shape, mode="bilinear")[0, 0]
+    return enlarged(both[0, 0] / both[0, 1].clamp_min(1e-6), depth.shape)
 
 
 @torch.no_grad()
 def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -> Tensor:
     """A factor `[H, W]` that darkens pixels behind their neighbours (Boucheny, 2009), so that shapes stand out."""
     height, width = depth.shape
-    step = max(1, round(min(height, width) / 600))
+    step = eye_dome_step(depth)
     padded = functional.pad(torch.where(depth > 0, depth, torch.inf), (step,) * 4, value=torch.inf)
     lowered = depth - thickness
     steps = torch.zeros_like(depth)
@@ -53,6 +53,26 @@ def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -
         steps += (lowered - padded[row : row + height, column : column + width]).clamp_min_(0)
     slope = steps / (step * _pixel_size(depth, camera) + 1e-18)
     return 0.3 + 0.7 * (slope * (-0.06 * strength)).exp_()
+
+
+def sparse_pixels(depth: Tensor, side: int) -> tuple[Tensor, int]:
+    """About `side` squared of the pixels, and the step between them."""
+    step = max(1, round(math.sqrt(depth.numel()) / side))
+    return depth[(step - 1) // 2 :: step, (step - 1) // 2 :: step], step
+
+
+def eye_dome_step(depth: Tensor) -> int:
+    """The distance to the neighbours, in pixels."""
+    return max(1, round(min(depth.shape) / 600))
+
+
+@functools.lru_cache(maxsize=16)
+def tap_pattern(shorter_side: int, pairs: int, device: torch.device) -> Tensor:
+    """`[pairs, P, P, 3]`, which tiles a picture: the columns and rows to one tap of a pair, and that distance."""
+    spiral = disc(pairs * _PATTERN**2).to(device)
+    spiral = spiral * spiral.norm(dim=0).sqrt()  # closer taps matter more
+    x, y = (spiral * (_REACH * shorter_side)).round()
+    return torch.stack([x, y, (x * x + y * y).clamp_min(1).sqrt()], 1).view(pairs, _PATTERN, _PATTERN, 3)
 
 
 def _pixel_size(depth: Tensor, camera: Camera) -> Tensor:
@@ -63,10 +83,7 @@ def _pixel_size(depth: Tensor, camera: Camera) -> Tensor:
 def _taps(height: int, width: int, pairs: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """Flat pixel indices `[2, pairs, H, W]`, and each pair's distance in pixels."""
     rows, columns = torch.arange(height, device=device)[:, None], torch.arange(width, device=device)
-    spiral = disc(pairs * _PATTERN**2).to(device)
-    spiral = spiral * spiral.norm(dim=0).sqrt()  # closer taps matter more
-    which = torch.arange(pairs, device=device)[:, None, None] * _PATTERN**2
-    x, y = spiral * (_REACH * min(height, width))
-    x, y = (values.round().long()[which + rows % _PATTERN * _PATTERN + columns % _PATTERN] for values in (x, y))
+    tiled = tap_pattern(min(height, width), pairs, device)[:, rows % _PATTERN, columns % _PATTERN]
+    x, y = tiled[..., :2].long().unbind(-1)
     taps = [(rows + s * y).clamp(0, height - 1) * width + (columns + s * x).clamp(0, width - 1) for s in (1, -1)]
-    return torch.stack(taps).int(), (x * x + y * y).clamp_min(1).float().sqrt()
+    return torch.stack(taps).int(), tiled[..., 2].contiguous()

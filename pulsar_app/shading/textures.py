@@ -23,6 +23,13 @@ def look_up(texture: Tensor, x: Tensor, y: Tensor, *, outside: str = "border") -
     return samples.transpose(0, 1).flatten(1)[:, :count]
 
 
+def enlarged(plane: Tensor, size: tuple[int, ...]) -> Tensor:
+    """`[H, W]` at a larger size, bilinearly."""
+    if plane.shape == size:
+        return plane
+    return functional.interpolate(plane.view(1, 1, *plane.shape), size, mode="bilinear").view(size)
+
+
 def blur(texture: Tensor, passes: int) -> Tensor:
     """Nearly a Gaussian blur, whose variance is `passes / 2` square pixels."""
     for _ in range(passes):

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import pulsar_app as pa
 from pulsar_app.reference import checksum as twin
-from pulsar_app.scene.checksum import checksum
+from pulsar_app.scene.checksum import checksums
 from pulsar_app.scene.drawing.renderer import Renderer
 from pulsar_app.scene.memo import Memo
 from pulsar_app.scene.resolved.scene import resolve
@@ -96,7 +96,7 @@ def test_a_new_view_does_no_torch_work_on_the_points(device, points, monkeypatch
 def test_a_renderer_reads_its_tensors_once_and_then_waits_for_no_value(device, monkeypatch):
     renderer = Renderer(resolve(make_scene(device)))
     renderer.draw(camera())
-    monkeypatch.delattr("pulsar_app.scene.memo.checksum")
+    monkeypatch.delattr("pulsar_app.scene.look.checksums")
     view = camera((1, 1, 4))
     with Watch() as watch:
         renderer.draw(view)
@@ -181,13 +181,18 @@ def test_a_scene_holds_nothing_but_its_fields(device):
 @pytest.mark.parametrize("count", [0, 1, 7, 64, 300_001])
 def test_the_checksum_matches_its_twin(device, dtype, count):
     values = (200 * torch.rand(count + 1, device=device)).to(dtype)
-    for part in (values[:-1], values[1:], values[::2], values[0]):
-        assert checksum(part) == twin.checksum(part)
+    parts = [values[:-1], values[1:], values[::2], values[0]]
+    assert checksums(parts) == [twin.checksum(part) for part in parts]
+
+
+def test_many_tensors_get_a_checksum_each(device):
+    tensors = [torch.rand(count, device=device) for count in 50 * [3, 0, 20_001, 64, 1, 40_000]]
+    assert checksums(tensors) == [checksums([tensor])[0] for tensor in tensors]
 
 
 def test_each_instruction_set_gives_the_same_checksum(instruction_set):
     values = torch.randn(1001, 3)
-    assert checksum(values) == twin.checksum(values)
+    assert checksums([values]) == [twin.checksum(values)]
 
 
 def test_the_checksum_tells_small_and_symmetric_changes():
@@ -196,14 +201,14 @@ def test_the_checksum_tells_small_and_symmetric_changes():
     variants += [
         values.flatten().index_put([i], values.flatten()[i].nextafter(torch.tensor(9.0))) for i in torch.arange(256)
     ]
-    assert len(set(map(checksum, variants))) == len(variants)
+    assert len(set(checksums(variants))) == len(variants)
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.uint8, torch.float32, torch.float64])
 def test_the_checksum_tells_every_choice_of_two_rows_apart(dtype):
     ones = torch.eye(64).to(dtype)
     masks = [one + other for one, other in itertools.combinations(ones, 2)]
-    assert len(set(map(checksum, masks))) == len(masks)
+    assert len(set(checksums(masks))) == len(masks)
 
 
 def test_labels_that_change_places_show(device):

@@ -35,7 +35,8 @@ PULSAR_FN uint64_t term(uint64_t word, int64_t place) {
 template <Isa>
 uint64_t sum_words(const Bytes& bytes, int64_t begin, int64_t end);
 
-void sum(const Cpu&, const Bytes&, uint64_t* total);
-void sum(const Cuda&, const Bytes&, uint64_t* total);
+// A total for each of `count` parts, which are listed in the host's memory.
+void sum(const Cpu&, const Bytes* parts, int count, uint64_t* totals);
+void sum(const Cuda&, const Bytes* parts, int count, uint64_t* totals);
 
 }  // namespace pulsar::checksum

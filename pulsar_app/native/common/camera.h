@@ -13,6 +13,14 @@ struct Intrinsics {
 
   PULSAR_FN bool valid() const { return fx > 1e-12f && fy > 1e-12f && is_finite(fx + fy + cx + cy); }
 
+  // The same view, with so many times the columns and the rows.
+  PULSAR_FN Intrinsics scaled(float across, float down) const {
+    return {fx * across, fy * down, cx * across, cy * down};
+  }
+
+  // The world size of a pixel's longer side at a depth, which is 1 for an orthographic camera.
+  PULSAR_FN float pixel_size(float depth) const { return depth / minimum(fx, fy); }
+
   // From image coordinates to the image plane.
   template <class R>
   PULSAR_FN R plane_x(R u) const {

@@ -4,35 +4,40 @@ import functools
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from pulsar_app.model.camera import Camera
-from pulsar_app.scene.drawing import pixels
+from pulsar_app.model.frame import Frame
+from pulsar_app.scene.drawing import pixels, screen
 from pulsar_app.scene.drawing.compositing import Planes
 from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.drawing.shot import Shot
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear, tone_map
-from pulsar_app.shading.vectors import column, unit
+from pulsar_app.shading.textures import enlarged
+from pulsar_app.shading.vectors import on_device, unit
 
 _FADE_WIDTH = 0.2  # of the picture's width or height
 
 
-def over_background(planes: Planes, shot: Shot) -> tuple[Planes, Tensor | None]:
-    """The whole picture, and what lies behind the objects in it, `[3, H or 1, W or 1]`. None is transparent."""
-    scene, background = shot.scene, shot.scene.background
-    image, alpha, depth = planes
-    brightness = _ground_brightness(shot) if scene.ground and shot.output != "color" else None
-    if background is None:
-        return (planes if brightness is None else Planes(image, 1 - (1 - alpha) * brightness, depth)), None
+def over_background(planes: Planes, shot: Shot) -> Frame:
+    """The whole picture. Where nothing lies behind the objects, the floor's shadows add to its alpha."""
+    alpha, behind = planes.alpha, _behind(shot)
+    if shot.scene.ground and shot.output in ("display", "linear"):
+        brightness = _ground_brightness(shot)
+        alpha, behind = (1 - (1 - alpha) * brightness, None) if behind is None else (alpha, behind * brightness)
+    image = screen.finished(planes, behind, clamped=shot.output == "display")
+    return Frame(image, alpha, planes.depth, background=None if behind is None else behind.permute(1, 2, 0))
+
+
+def _behind(shot: Shot) -> Tensor | None:
+    """`[3, H or 1, W or 1]`. None is transparent."""
+    scene, background, is_linear = shot.scene, shot.scene.background, shot.output == "linear"
+    if background is None or shot.output == "normal":
+        return None
     if isinstance(background, str):
-        behind = _panoramas(shot.lighting, shot.camera)
-        if shot.output != "linear":
-            behind = linear_to_srgb(tone_map(shot.exposed(behind), scene.tone_map))
-    else:
-        behind = column(background, scene.device)[..., None]
-        behind = srgb_to_linear(behind) if shot.output == "linear" else behind
-    behind = behind if brightness is None else behind * brightness
-    return Planes(torch.addcmul(image, 1 - alpha, behind), alpha, depth), behind
+        light = _panoramas(shot.lighting, shot.camera)
+        return light if is_linear else linear_to_srgb(tone_map(shot.exposed(light), scene.tone_map))
+    color = on_device(background, scene.device).reshape(3, 1, 1)
+    return srgb_to_linear(color) if is_linear else color
 
 
 def _panoramas(lighting: Lighting, camera: Camera) -> Tensor:
@@ -44,12 +49,13 @@ def _ground_brightness(shot: Shot) -> Tensor:
     """The shadows are soft, so a small picture of them is enough."""
     width, height = shot.camera.width, shot.camera.height
     step = max(1, min(height, width) // (100 if shot.is_coarse else 300))
-    small = shot.camera.resized(width // step, height // step)
-    shadow = shot.lighting.ground_shadow(*pixels.rays(small)).view(1, 1, small.height, small.width)
-    if shot.scene.ground_fade and not isinstance(shot.scene.background, str):  # a panorama is a box in any case
-        shadow = shadow * _fade(small.height, small.width, shadow.device)
-    brightness = 1 - shadow if shot.output == "linear" else linear_to_srgb(1 - shadow)
-    return functional.interpolate(brightness, (height, width), mode="bilinear")[0, 0]
+    rows, columns, device = height // step, width // step, shot.scene.device
+    if (floor := shot.lighting.floor) is None:
+        return torch.ones(height, width, dtype=torch.float32, device=device)
+    fades = shot.scene.ground_fade and not isinstance(shot.scene.background, str)  # a panorama is a box in any case
+    fade = _fade(rows, columns, device) if fades else None
+    small = screen.floor_brightness(*floor, shot.camera, (rows, columns), fade, linear=shot.output == "linear")
+    return enlarged(small, (height, width))
 
 
 @functools.lru_cache(maxsize=4)

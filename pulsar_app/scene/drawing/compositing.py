@@ -20,6 +20,11 @@ class Planes(NamedTuple):
         """Each square of so many pixels a side as one."""
         return _unweighted(*(functional.avg_pool2d(planes[None], samples)[0] for planes in _weighted(self)))
 
+    def finished(self, behind: Tensor | None, *, clamped: bool) -> Tensor:
+        """The image `[H, W, 3]` over `behind` `[3, H or 1, W or 1]`, or over nothing. `clamped` holds it to 0..1."""
+        image = self.image if behind is None else torch.addcmul(self.image, 1 - self.alpha, behind)
+        return (image.clamp(0, 1) if clamped else image).permute(1, 2, 0).contiguous()
+
     def depth_limit(self) -> Tensor:
         """The depth beyond which another layer is behind this picture."""
         return torch.where(self.alpha > 0, self.depth, torch.inf).detach()

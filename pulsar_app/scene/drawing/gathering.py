@@ -1,15 +1,17 @@
 """Gathers a layer's objects into the geometry and the features of one render."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pulsar_app.model.camera import Camera
+from pulsar_app.model.primitives import Primitives
 from pulsar_app.native.operation import needs_gradient
 from pulsar_app.scene.drawing import appearance
 from pulsar_app.scene.drawing.features import Packed, Values, is_uniform, pack, pack_harmonics
+from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.resolved.geometry import Geometry, joined
 from pulsar_app.scene.resolved.layers import Layer
 from pulsar_app.scene.resolved.objects import ResolvedObject
@@ -18,11 +20,32 @@ from pulsar_app.scene.subsets import shares_of
 
 
 class Gathered(NamedTuple):
-    geometry: Geometry
+    primitives: Primitives  # with the packed features
     packed: Packed
+    follows_view: bool
 
 
-def gather(
+class Gatherer:
+    """Keeps what it has gathered for each layer, unless another view or another backward pass needs it anew."""
+
+    def __init__(self, scene: ResolvedScene, lighting: Lighting) -> None:
+        self._scene, self._lighting = scene, lighting
+        self._kept: dict[Hashable, tuple[Hashable, Gathered]] = {}
+
+    def gather(self, layer: Layer, camera: Camera, wanted: str, budget: int | None) -> Gathered:
+        slot = (layer, wanted, budget is None)
+        request = (budget, torch.is_grad_enabled(), needs_gradient(camera.world_to_camera, camera.intrinsics))
+        if (kept := self._kept.get(slot)) and kept[0] == request:
+            return kept[1]
+        baked = self._lighting.baked if wanted == "lit" else {}
+        gathered = _gather(self._scene, layer, camera, wanted, budget, baked)
+        tensors = *vars(gathered.primitives).values(), *gathered.packed.uniform.values()
+        if not gathered.follows_view and not needs_gradient(*tensors):
+            self._kept[slot] = request, gathered
+        return gathered
+
+
+def _gather(
     scene: ResolvedScene,
     layer: Layer,
     camera: Camera,
@@ -41,22 +64,24 @@ def gather(
     if budget is not None:
         counts = shares_of(budget, [item.count for item in layer.objects])
         parts = [_thinned(item, part[1], count) for item, part, count in zip(layer.objects, parts, counts, strict=True)]
-    follows_view = False
+    sizes_follow_view = features_follow_view = False
     for index, (item, (geometry, values)) in enumerate(zip(layer.objects, parts, strict=True)):
         if item.pixels is not None:
             parts[index] = appearance.sized_on_screen(item, geometry, values, camera), values
-            follows_view = follows_view or "ball" in values
+            sizes_follow_view, features_follow_view = True, features_follow_view or "ball" in values
     if len(parts) == 1 and _core_can_color(layer.objects[0], *parts[0], camera):
-        return Gathered(parts[0][0], pack_harmonics(parts[0][1]["harmonics"]))
+        packed = pack_harmonics(parts[0][1]["harmonics"])
+        return Gathered(parts[0][0].with_features(packed.features), packed, sizes_follow_view)
     for item, (geometry, values) in zip(layer.objects, parts, strict=True):
         if (harmonics := values.pop("harmonics", None)) is not None:
             values["color"] = appearance.colors_seen(harmonics, geometry.positions, item.placement.rotation, camera)
-            follows_view = True
+            features_follow_view = True
     geometries, values_of_each = zip(*parts, strict=True)
     slot = (scene.layers.index(layer), budget is None)
     counts = [len(geometry.positions) for geometry in geometries]
-    packed = pack(values_of_each, counts, scene.device, None if follows_view else scene.memo, (*slot, wanted))
-    return Gathered(_joined(scene, geometries, slot), packed)
+    packed = pack(values_of_each, counts, scene.device, None if features_follow_view else scene.memo, (*slot, wanted))
+    geometry = joined(geometries) if sizes_follow_view else _joined(scene, geometries, slot)
+    return Gathered(geometry.with_features(packed.features), packed, sizes_follow_view or features_follow_view)
 
 
 def whole_geometry(scene: ResolvedScene, layer: Layer) -> Geometry:

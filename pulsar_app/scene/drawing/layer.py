@@ -5,13 +5,11 @@ from torch import Tensor
 from pulsar_app.model.blends import AlphaBlend
 from pulsar_app.model.frame import Frame
 from pulsar_app.rendering.renderer import render, render_harmonics, render_in_front
-from pulsar_app.scene.drawing import lit_kernel, pixels
+from pulsar_app.scene.drawing import lit_kernel, pixels, screen
 from pulsar_app.scene.drawing.compositing import Planes
-from pulsar_app.scene.drawing.gathering import gather
 from pulsar_app.scene.drawing.lit_frame import LitFrame
 from pulsar_app.scene.drawing.shot import Shot
 from pulsar_app.scene.resolved.layers import Layer
-from pulsar_app.shading import occlusion
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear
 
 
@@ -20,22 +18,21 @@ class LayerDrawing:
         self._shot, self._layer, camera = shot, layer, shot.camera
         self._samples = samples = 1 if shot.draft else layer.samples_for(camera)
         self._camera = camera.resized(camera.width * samples, camera.height * samples) if samples > 1 else camera
-        self._is_lit = shot.output in ("display", "linear") and not all(item.unlit for item in layer.objects)
+        self._is_lit = shot.output in ("display", "linear") and not layer.is_unlit
         wanted = "lit" if self._is_lit else "normal" if shot.output == "normal" else "color"
         budget = round(shot.share_drawn * layer.point_count) if shot.share_drawn < 1 else None
-        baked = shot.lighting.baked if self._is_lit else {}
-        self._geometry, self._packed = gather(shot.scene, layer, camera, wanted, budget, baked)
+        self._primitives, self._packed, _ = shot.gatherer.gather(layer, camera, wanted, budget)
         self._growth = shot.share_drawn**-0.5
 
     def planes(self, depth_limit: Tensor | None = None) -> Planes:
         """The shaded layer at the picture's size, or only its part in front of `depth_limit` `[H, W]`."""
         frame = self.frame(depth_limit)
         planes = Planes(self._shaded(frame), frame.alpha, frame.depth)
-        return planes.shrunk(self._samples) if self._samples > 1 else planes
+        return screen.shrunk(planes, self._samples) if self._samples > 1 else planes
 
     def frame(self, depth_limit: Tensor | None = None) -> Frame:
         """The packed features, rendered."""
-        primitives, blend = self._geometry.with_features(self._packed.features), self._layer.blend_for(self._camera)
+        primitives, blend = self._primitives, self._layer.blend_for(self._camera)
         if depth_limit is not None and self._samples > 1:
             depth_limit = depth_limit.repeat_interleave(self._samples, 0).repeat_interleave(self._samples, 1)
         if self._packed.holds_harmonics:
@@ -56,7 +53,7 @@ class LayerDrawing:
         image = lit_kernel.light(self.lit_frame(frame)) if self._is_lit else self._unlit(frame)
         # Only the first layer, so that a scan's eye-dome lighting does not darken the splats beside it.
         if self._shot.output == "display" and scene.eye_dome and self._layer is scene.layers[0]:
-            image = image * occlusion.eye_dome(frame.depth, self._camera, scene.eye_dome, self._thickness())
+            image = image * screen.eye_dome(frame.depth, self._camera, scene.eye_dome, self._thickness())
         return image
 
     def _unlit(self, frame: Frame) -> Tensor:
@@ -78,8 +75,8 @@ class LayerDrawing:
         if not strength or not any(light.kind in ("ambient", "environment") for light in self._shot.lighting.lights):
             return None
         side, pairs = (100, 4) if self._shot.is_coarse else (400, 8)
-        hidden = occlusion.ambient_occlusion(frame.depth, self._camera, self._thickness(), side=side, pairs=pairs)
-        return hidden.mul_(3 * strength)
+        thickness = self._thickness()
+        return screen.ambient_occlusion(frame.depth, self._camera, 3 * strength, thickness, side=side, pairs=pairs)
 
     def _thickness(self) -> float:
-        return self._growth * max(item.thickness for item in self._layer.objects)
+        return self._growth * self._layer.thickness

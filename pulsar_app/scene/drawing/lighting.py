@@ -59,17 +59,10 @@ class Lighting:
                 total = total + self._power(light, slot)
         return total
 
-    @torch.no_grad()
-    def ground_shadow(self, origins: Tensor, directions: Tensor) -> Tensor:
-        """How much darker `[1, P]` a floor under the scene is where these rays meet it."""
-        if self._floor is None:
-            return torch.zeros_like(directions[:1])
-        ground, shadow = self._floor
-        return ground.seen(shadow, origins, directions)
-
     @functools.cached_property
-    def _floor(self) -> tuple[Ground, Tensor] | None:
-        """The floor and the shadow on it."""
+    @torch.no_grad()
+    def floor(self) -> tuple[Ground, Tensor] | None:
+        """The floor and the shadow on it, or None if no light casts one."""
         floor = Floor(self._scene)
         for slot, light in enumerate(self._scene.lights):
             for index, lamp in enumerate(self._lamps(light, slot)):

@@ -9,6 +9,7 @@ from pulsar_app.model.frame import Frame
 from pulsar_app.scene.drawing.annotations import legend_stickers, with_stickers
 from pulsar_app.scene.drawing.background import over_background
 from pulsar_app.scene.drawing.compositing import interleaved
+from pulsar_app.scene.drawing.gathering import Gatherer
 from pulsar_app.scene.drawing.layer import LayerDrawing
 from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.drawing.shot import Draft, Shot
@@ -24,25 +25,27 @@ class Renderer:
     def __init__(self, scene: ResolvedScene) -> None:
         self.scene = scene
         self._lighting = Lighting(scene)
+        self._gatherer = Gatherer(scene, self._lighting)
 
     def draw(self, camera: Camera, output: str = "display", draft: Draft | None = None) -> Frame:
         """One camera's picture. `output` is one of `OUTPUTS`."""
-        with torch.autocast(self.scene.device.type, enabled=False):
-            shot = self.shot(camera, output, draft)
-            first, *translucent = (LayerDrawing(shot, layer) for layer in self.scene.layers)
-            planes = first.planes()
-            for layer in translucent:
-                planes = interleaved(planes, layer.planes(planes.depth_limit()), layer.planes())
-            if self.scene.legend and output in ("display", "linear"):
-                stickers = legend_stickers(self.scene, camera, camera.width, camera.height)
-                on_paper = isinstance(self.scene.background, str)  # a panorama may be too busy to read against
-                planes = with_stickers(planes, stickers, linear=output == "linear", on_paper=on_paper)
-            (image, alpha, depth), behind = (planes, None) if output == "normal" else over_background(planes, shot)
-            image = image.clamp(0, 1) if output == "display" else image
-            background = None if behind is None else behind.permute(1, 2, 0)
-            return Frame(image.permute(1, 2, 0).contiguous(), alpha, depth, background=background)
+        if torch.is_autocast_enabled(self.scene.device.type):
+            with torch.autocast(self.scene.device.type, enabled=False):
+                return self.draw(camera, output, draft)
+        shot = self.shot(camera, output, draft)
+        first, *translucent = [LayerDrawing(shot, layer) for layer in self.scene.layers]
+        planes = first.planes()
+        for layer in translucent:
+            planes = interleaved(planes, layer.planes(planes.depth_limit()), layer.planes())
+        if self.scene.legend and output in ("display", "linear"):
+            stickers = legend_stickers(self.scene, camera, camera.width, camera.height)
+            on_paper = isinstance(self.scene.background, str)  # a panorama may be too busy to read against
+            planes = with_stickers(planes, stickers, linear=output == "linear", on_paper=on_paper)
+        return over_background(planes, shot)
 
     def shot(self, camera: Camera, output: str, draft: Draft | None) -> Shot:
-        pose, intrinsics = (on_device(t, self.scene.device) for t in (camera.world_to_camera, camera.intrinsics))
-        camera = replace(camera, world_to_camera=pose, intrinsics=intrinsics)
-        return Shot(self.scene, self._lighting, camera, output, draft)
+        device, tensors = self.scene.device, (camera.world_to_camera, camera.intrinsics)
+        if any(tensor.device != device or tensor.dtype != torch.float32 for tensor in tensors):
+            pose, intrinsics = (on_device(tensor, device) for tensor in tensors)
+            camera = replace(camera, world_to_camera=pose, intrinsics=intrinsics)
+        return Shot(self.scene, self._lighting, self._gatherer, camera, output, draft)

@@ -6,6 +6,7 @@ from functools import cached_property
 from torch import Tensor
 
 from pulsar_app.model.camera import Camera
+from pulsar_app.scene.drawing.gathering import Gatherer
 from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.resolved.scene import ResolvedScene
 from pulsar_app.shading.vectors import on_device
@@ -26,6 +27,7 @@ class Draft:
 class Shot:
     scene: ResolvedScene
     lighting: Lighting
+    gatherer: Gatherer
     camera: Camera  # one view, on the scene's device
     output: str
     draft: Draft | None

@@ -30,6 +30,15 @@ class Layer:
     def point_count(self) -> int:
         return sum(item.count for item in self.objects)
 
+    @cached_property
+    def is_unlit(self) -> bool:
+        return all(item.unlit for item in self.objects)
+
+    @cached_property
+    def thickness(self) -> float:
+        """Of the bumpiest object."""
+        return max(item.thickness for item in self.objects)
+
     def locate(self, index: int) -> tuple[ResolvedObject, int]:
         """The object, and the point in its cloud, that a hit's index stands for."""
         for item in self.objects:
@@ -44,15 +53,19 @@ class Layer:
             return self.blend
         if self.point_count > _SOFTMAX_LIMIT:
             return NearestBlend()
-        if not (bumps := [item.thickness for item in self.objects if item.pixels is None and item.thickness]):
+        if not self._finest_bumps:
             return NearestBlend()
-        return SoftmaxBlend(min(max(_SOFTMAX_DEPTH * min(bumps) / (camera.far - camera.near), 1e-5), 0.1))
+        return SoftmaxBlend(min(max(_SOFTMAX_DEPTH * self._finest_bumps / (camera.far - camera.near), 1e-5), 0.1))
 
     def samples_for(self, camera: Camera) -> int:
         """The samples along each side of a pixel, as far as the picture's size allows."""
         wanted = self.antialias or (1 if self.is_translucent else 2)
         room = math.isqrt(_MOST_SAMPLES // (camera.width * camera.height))
         return max(1, min(wanted, room, MAX_IMAGE_SIDE // max(camera.width, camera.height)))
+
+    @cached_property
+    def _finest_bumps(self) -> float:
+        return min((item.thickness for item in self.objects if item.pixels is None and item.thickness), default=0.0)
 
 
 def layers_of(objects: Sequence[ResolvedObject], blend: Blend | None, antialias: int | None) -> list[Layer]:

@@ -1,6 +1,6 @@
 """`resolve`: from a description to a scene in which nothing is left to choose."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ from torch import Tensor
 from pulsar_app.model import viewports
 from pulsar_app.model.blends import AlphaBlend
 from pulsar_app.model.camera import Camera
-from pulsar_app.points import PointCloud
+from pulsar_app.points.cloud import PointCloud, point_fields
 from pulsar_app.scene.description.materials import COORDINATES, ColorBy, Material
 from pulsar_app.scene.description.objects import SceneObject
 from pulsar_app.scene.description.scene import SceneDescription, check_lights
+from pulsar_app.scene.look import Look
 from pulsar_app.scene.memo import Memo, Result
 from pulsar_app.scene.palettes import ASPRS, is_palette
 from pulsar_app.scene.resolved import colormaps, framing, legends
@@ -37,7 +38,8 @@ class Arrangement:
     """A scene's objects, where they are and how to look at them. It does not depend on the lights."""
 
     def __init__(self, scene: SceneDescription) -> None:
-        self.memo = Memo(scene)
+        self.look = Look(_tensors_of(scene.objects))
+        self.memo = Memo(scene, self.look)
         self.objects = resolve_objects(scene, self.memo)
         self.device, self.up, self.origin = scene.device, scene.up, scene.origin
         self.legend, self.ground = scene.legend, scene.ground
@@ -173,7 +175,16 @@ class ResolvedScene(Arrangement):
         self.ambient_occlusion, self.eye_dome = scene.ambient_occlusion, scene.eye_dome
         self._camera = scene.camera
 
-    @cached_property
+    @property
     def camera(self) -> Camera:
         """The scene's own, or else one that frames the objects."""
-        return self.framing(*framing.DEFAULT_SIZE) if self._camera is None else self._camera
+        return self._camera or self.default_camera
+
+    @cached_property
+    def default_camera(self) -> Camera:
+        return self.framing(*framing.DEFAULT_SIZE)
+
+
+def _tensors_of(objects: Sequence[SceneObject]) -> Iterator[Tensor]:
+    for item in objects:
+        yield from (item.cloud.origin, *point_fields(item.cloud).values())

@@ -1,0 +1,118 @@
+"""The passes over a whole picture, each as a kernel or two. Tracers, and gradients, take their twins in plain torch."""
+
+import torch
+from torch import Tensor
+
+from pulsar_app import torch_internals
+from pulsar_app.model.camera import Camera
+from pulsar_app.native import core, dense_strides, placement
+from pulsar_app.native.operation import needs_gradient
+from pulsar_app.scene.drawing.compositing import Planes
+from pulsar_app.shading import occlusion
+from pulsar_app.shading.ground import Ground
+from pulsar_app.shading.textures import enlarged
+
+
+def ambient_occlusion(
+    depth: Tensor, camera: Camera, strength: float, thickness: float, *, side: int, pairs: int
+) -> Tensor:
+    """`occlusion.ambient_occlusion`, times `strength`."""
+    small, step = occlusion.sparse_pixels(depth, side)
+    if small.numel() == 0 or not torch_internals.can_bypass_dispatcher(depth, camera.intrinsics):
+        return strength * occlusion.ambient_occlusion(depth, camera, thickness, side=side, pairs=pairs)
+    hidden = _empty(depth, *small.shape)
+    core.screen.ambient_occlusion(
+        placement(depth),
+        depth=small,
+        intrinsics=camera.intrinsics.contiguous(),
+        perspective=camera.projection == "perspective",
+        thickness=thickness,
+        step=step,
+        pairs=pairs,
+        taps=occlusion.tap_pattern(min(small.shape), pairs, depth.device),
+        strength=strength,
+        scratch=_empty(depth, *small.shape),
+        hidden=hidden,
+    )
+    return enlarged(hidden, depth.shape)
+
+
+def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -> Tensor:
+    """`occlusion.eye_dome`."""
+    if not torch_internals.can_bypass_dispatcher(depth, camera.intrinsics):
+        return occlusion.eye_dome(depth, camera, strength, thickness)
+    factor = _empty(depth, *depth.shape)
+    core.screen.eye_dome(
+        placement(depth),
+        depth=depth,
+        intrinsics=camera.intrinsics.contiguous(),
+        perspective=camera.projection == "perspective",
+        thickness=thickness,
+        step=occlusion.eye_dome_step(depth),
+        strength=strength,
+        factor=factor,
+    )
+    return factor
+
+
+def floor_brightness(
+    ground: Ground, shadow: Tensor, camera: Camera, size: tuple[int, int], fade: Tensor | None, *, linear: bool
+) -> Tensor:
+    """`Ground.brightness`."""
+    if not torch_internals.can_bypass_dispatcher(camera.world_to_camera, camera.intrinsics):
+        return ground.brightness(shadow, camera, size, fade, linear=linear)
+    brightness = _empty(shadow, *size)
+    core.screen.floor_brightness(
+        placement(shadow),
+        centre=ground.centre,
+        axes=ground.axes,
+        half_width=ground.half_width,
+        shadow=shadow,
+        pose=camera.world_to_camera.contiguous(),
+        intrinsics=camera.intrinsics.contiguous(),
+        perspective=camera.projection == "perspective",
+        height=camera.height,
+        width=camera.width,
+        fade=fade,
+        linear=linear,
+        brightness=brightness,
+    )
+    return brightness
+
+
+def shrunk(planes: Planes, samples: int) -> Planes:
+    """`Planes.shrunk`."""
+    if not _is_plain(*planes):
+        return planes.shrunk(samples)
+    image, alpha, depth = planes
+    size = [side // samples for side in alpha.shape]
+    small = Planes(_empty(alpha, 3, *size), _empty(alpha, *size), _empty(alpha, *size))
+    core.screen.shrink(
+        placement(alpha),
+        image=image,
+        alpha=alpha,
+        depth=depth,
+        samples=samples,
+        small_image=small.image,
+        small_alpha=small.alpha,
+        small_depth=small.depth,
+    )
+    return small
+
+
+def finished(planes: Planes, behind: Tensor | None, *, clamped: bool) -> Tensor:
+    """`Planes.finished`."""
+    image, alpha, _ = planes
+    if not _is_plain(image, alpha, behind):
+        return planes.finished(behind, clamped=clamped)
+    picture = _empty(alpha, *alpha.shape, 3)
+    core.screen.finish(placement(alpha), image=image, alpha=alpha, behind=behind, clamped=clamped, picture=picture)
+    return picture
+
+
+def _is_plain(*tensors: Tensor | None) -> bool:
+    return torch_internals.can_bypass_dispatcher(*tensors) and not needs_gradient(*tensors)
+
+
+def _empty(beside: Tensor, *shape: int) -> Tensor:
+    return torch_internals.allocator(beside)(shape, dense_strides(shape), torch.float32)
