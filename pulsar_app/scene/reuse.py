@@ -98,7 +98,7 @@ def _kept_renderer(scene: SceneDescription) -> Renderer | None:
     if torch_internals.is_traced() or (kept := _kept.get(scene)) is None:
         return None
     inventory, renderer = kept
-    is_current = _can_keep(inventory.tensors) and inventory.is_current(scene) and renderer.scene.look.is_current()
+    is_current = _can_keep(inventory.tensors) and inventory.is_current(scene) and renderer.scene.look.renew()
     return renderer if is_current else None
 
 

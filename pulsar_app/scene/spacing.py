@@ -24,9 +24,13 @@ def may_be_sparse(cloud: PointCloud) -> bool:
     return FEW_POINTS < len(cloud) <= _MOST_BALLS and not has_look and not learns_normals
 
 
-def is_visible(spacing: float, box: Tensor) -> bool:
-    """Whether points so far apart can be told apart in a picture of the box `[2, 3]`."""
-    return spacing > _VISIBLE_SPACING * float((box[1] - box[0]).norm()) > 0
+def is_visible(spacing: float, diagonal: float) -> bool:
+    """Whether points so far apart can be told apart in a picture of a box with this diagonal."""
+    return spacing > _VISIBLE_SPACING * diagonal > 0
+
+
+def diagonal_of(box: Tensor) -> float:
+    return float((box[1] - box[0]).norm())
 
 
 def usual_spacing(positions: Tensor) -> float:

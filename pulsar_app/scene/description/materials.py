@@ -11,7 +11,7 @@ from pulsar_app.colors import as_rgb
 from pulsar_app.points import PointCloud
 from pulsar_app.scene.description.fields import Checked, checked, instance, per_point, scalar, vector
 from pulsar_app.scene.palettes import ASPRS, is_palette
-from pulsar_app.scene.spacing import bulk_box, is_visible, may_be_sparse, usual_spacing
+from pulsar_app.scene.spacing import bulk_box, diagonal_of, is_visible, may_be_sparse, usual_spacing
 from pulsar_app.scene.subsets import FEW_POINTS, sampled
 from pulsar_app.shading.vectors import Scalar, Vector
 
@@ -130,7 +130,7 @@ def is_surveyed(cloud: PointCloud) -> bool:
 def _are_balls(cloud: PointCloud, radius: Scalar | str) -> bool:
     """Separate balls need light to look round. One tile of a survey says nothing about how dense the whole looks."""
     if isinstance(radius, str) and radius == "auto" and may_be_sparse(cloud) and not is_surveyed(cloud):
-        return is_visible(usual_spacing(cloud.positions), bulk_box(cloud.positions))
+        return is_visible(usual_spacing(cloud.positions), diagonal_of(bulk_box(cloud.positions)))
     return len(cloud) <= FEW_POINTS
 
 

@@ -23,8 +23,9 @@ from pulsar_app.scene.files.cameras import camera_from_entry
 from pulsar_app.scene.files.parsing import parse
 from pulsar_app.scene.files.sources import Overrides, as_box, load_source, load_sources, warn_of_differing_systems
 from pulsar_app.scene.memo import Memo
+from pulsar_app.scene.resolved.choices import ObjectChoices
+from pulsar_app.scene.resolved.context import alone
 from pulsar_app.scene.resolved.defaults import default_lights
-from pulsar_app.scene.resolved.objects import ResolvedObject, SceneContext
 from pulsar_app.scene.resolved.placement import nearby_origin
 from pulsar_app.scene.resolved.scene import Arrangement
 from pulsar_app.scene.scene import Scene
@@ -123,7 +124,8 @@ def _object(entry: schema.Object, source: Source, cloud: PointCloud) -> SceneObj
     settings = _settings(entry, ("normals", "primitive", *OBJECT_SETTINGS))
     with _at("radius"):  # the one key that the schema leaves to the object to check
         item = SceneObject(cloud, entry.radius, source=source, **settings)
-    resolved = ResolvedObject(item, SceneContext(cloud.origin.cpu()), Memo(item))
+    memo = Memo(item)
+    resolved = ObjectChoices(item, alone(item, cloud.origin.cpu(), memo), memo)
     _ = resolved.normals, resolved.radius  # so that a mistake is reported with its key, and not when drawing
     if entry.material is not None:
         with _at("material"):
@@ -131,7 +133,7 @@ def _object(entry: schema.Object, source: Source, cloud: PointCloud) -> SceneObj
     return item
 
 
-def _material(entry: schema.Material, item: ResolvedObject) -> Material:
+def _material(entry: schema.Material, item: ObjectChoices) -> Material:
     settings = _settings(entry, ("color", "roughness", "metallic", "unlit"))
     for key, value in settings.items():
         with _at(key):

@@ -1,7 +1,7 @@
 """`resolve`: from a description to a scene in which nothing is left to choose."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,8 +19,9 @@ from pulsar_app.scene.memo import Memo, Result
 from pulsar_app.scene.palettes import ASPRS, is_palette
 from pulsar_app.scene.resolved import colormaps, framing, legends
 from pulsar_app.scene.resolved.bounds import Bounds, find_bounds
+from pulsar_app.scene.resolved.context import alone
 from pulsar_app.scene.resolved.layers import layers_of
-from pulsar_app.scene.resolved.objects import ResolvedObject, SceneContext, resolve_objects
+from pulsar_app.scene.resolved.objects import ResolvedObject, resolve_objects
 from pulsar_app.shading.vectors import Vector
 
 _UNIT_NAMES = {"us-ft": "US ft", "degree": "°"}
@@ -38,7 +39,7 @@ class Arrangement:
     """A scene's objects, where they are and how to look at them. It does not depend on the lights."""
 
     def __init__(self, scene: SceneDescription) -> None:
-        self.look = Look(_tensors_of(scene.objects))
+        self.look = Look(partial(_tensors_of, scene.objects))
         self.memo = Memo(scene, self.look)
         self.objects = resolve_objects(scene, self.memo)
         self.device, self.up, self.origin = scene.device, scene.up, scene.origin
@@ -160,7 +161,8 @@ class Arrangement:
 
     def _nothing(self) -> ResolvedObject:
         cloud = PointCloud(torch.zeros(0, 3, dtype=torch.float32, device=self.device))
-        return ResolvedObject(SceneObject(cloud, 1.0, Material()), SceneContext(self.origin), self.memo)
+        item = SceneObject(cloud, 1.0, Material())
+        return ResolvedObject(item, alone(item, self.origin, self.memo), self.memo)
 
 
 class ResolvedScene(Arrangement):

@@ -12,7 +12,7 @@ from pulsar_app.scene.description.lights import DirectionalLight, EnvironmentLig
 from pulsar_app.scene.description.materials import COORDINATES, with_colormap
 from pulsar_app.scene.description.objects import PRIMITIVES
 from pulsar_app.scene.palettes import ASPRS, suitable_colormap
-from pulsar_app.scene.resolved.objects import CLAY
+from pulsar_app.scene.resolved.choices import CLAY
 from pulsar_app.shading.color import TONE_MAPS
 from pulsar_app.shading.vectors import level_axes
 from pulsar_app.viewer.controls.fields import PER_POINT, Fields

@@ -1,0 +1,181 @@
+"""`Scene.render` keeps its renderer while the scene is unchanged, and only then."""
+
+import copy
+import gc
+import weakref
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from props import ball, camera, one_sphere
+from torch.testing import assert_close
+
+import pulsar_app as pa
+from pulsar_app.points.cloud import point_fields
+from pulsar_app.scene import look
+from pulsar_app.scene.reuse import renderer_of
+
+VIEW = camera((0, 2, 4), 16)
+COUNT = 60
+
+
+def cloud_of(kind, device, dtype=torch.float32):
+    shapes = {
+        "spheres": {"colors": (3,), "normals": (3,), "radii": ()},
+        "splats": {"harmonics": (4, 3), "scales": (3,), "rotations": (4,), "opacities": ()},
+    }[kind]
+    fields = {name: torch.rand(COUNT, *shape, device=device, dtype=dtype) for name, shape in shapes.items()}
+    fields["radii" if kind == "spheres" else "scales"] *= 0.4
+    positions = ball(COUNT, device, normals=False).positions.to(dtype)
+    return pa.PointCloud(positions, attributes={"heat": torch.rand(COUNT, device=device)}, **fields)
+
+
+def scene_of(item, **options):
+    return pa.Scene([item], [pa.DirectionalLight((-1, -1, -1), shadows=False), pa.AmbientLight()], **options)
+
+
+def assert_each_edit_shows(scene, edits):
+    for name, edit in edits.items():
+        before = scene.render(VIEW).image
+        assert renderer_of(scene) is renderer_of(scene)
+        edit()
+        after = scene.render(VIEW).image
+        assert (after - before).abs().max() > 1e-3, name
+        assert_close(after, copy.deepcopy(scene).render(VIEW).image, atol=1e-4, rtol=0, msg=name)
+
+
+def roll_unseen(tensor):
+    return lambda: tensor.data.copy_(tensor.roll(7, 0))
+
+
+@pytest.mark.parametrize("kind", ["spheres", "splats"])
+@pytest.mark.parametrize("unlit", [False, True])
+@pytest.mark.parametrize("form", ["plain", "float64", "strided", "moved", "clipped", "beside another"])
+def test_a_write_to_any_of_a_clouds_tensors_shows(device, kind, unlit, form):
+    cloud = cloud_of(kind, device, torch.float64 if form == "float64" else torch.float32)
+    if form == "strided":
+        cloud = replace(
+            cloud, **{name: rows.repeat_interleave(2, 0)[::2] for name, rows in point_fields(cloud).items()}
+        )
+    item = pa.SceneObject(cloud, material=pa.Material(roughness="heat", unlit=unlit))
+    scene = scene_of(item, clip=((-9, -9, -9), (0.5, 9, 9)) if form == "clipped" else None)
+    if form == "moved":
+        item.rotation, item.scale = (0, 30, 0), 0.9
+    if form == "beside another":
+        scene.objects.append(replace(item, cloud=cloud_of(kind, device), translation=(0, -1, -2)))
+    tensors = point_fields(cloud) | cloud.attributes
+    edits = {name: roll_unseen(rows) for name, rows in tensors.items() if not unlit or name not in ("normals", "heat")}
+    assert_each_edit_shows(scene, edits | {"origin": lambda: cloud.origin.data.add_(0.3)})
+
+
+def test_an_edit_at_any_depth_shows(device):
+    cloud, colors, shift = cloud_of("spheres", device), torch.rand(COUNT, 3, device=device), np.zeros(3)
+    size, aim = torch.tensor(1.0, device=device), torch.tensor([-1.0, -1, -1])
+    item = pa.SceneObject(cloud, material=pa.Material(colors), translation=shift, scale=size, rotation=[0, 0, 0])
+    scene = scene_of(item)
+    scene.lights[0].direction = aim
+
+    edits = {
+        "a material's tensor": roll_unseen(colors),
+        "an array": lambda: shift.fill(0.2),
+        "a scalar tensor": lambda: size.data.fill_(0.8),
+        "a vector on the CPU": lambda: aim.data[0].neg_(),
+        "a list of numbers": lambda: item.rotation.__setitem__(1, 40),
+        "the scene's origin": lambda: scene.origin.data.add_(0.2),
+        "a tensor's memory": lambda: setattr(cloud.positions, "data", 0.8 * cloud.positions),
+        "a tensor": lambda: setattr(cloud, "radii", 0.8 * cloud.radii),
+        "a new key": lambda: scene.only.update(heat=[(0.3, 1)]),
+        "a list in a dict": lambda: scene.only["heat"].append((0, 0.2)),
+        "an attribute": lambda: cloud.attributes.update(heat=cloud.attributes["heat"].flip(0)),
+        "one more object": lambda: scene.objects.append(one_sphere(device, (1.3, 0, 0), 0.4)),
+        "one light fewer": lambda: scene.lights.pop(),
+        "a setting": lambda: setattr(scene, "background", "black"),
+    }
+    assert_each_edit_shows(scene, edits)
+
+
+def test_the_scenes_own_camera_is_free_to_change(device):
+    scene = scene_of(one_sphere(device), camera=VIEW, antialias=1)
+    renderer = renderer_of(scene)
+    for view in (camera(size=5), None, VIEW):
+        scene.camera = view
+        assert scene.render().alpha.shape == ((768, 1024) if view is None else (view.height, view.width))
+    assert renderer_of(scene) is renderer
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("kind", ["spheres", "splats"])
+def test_gradients_flow_after_frames_without_them(device, mode, kind):
+    cloud = cloud_of(kind, device)
+    scene, view = scene_of(pa.SceneObject(cloud), ground=True), camera((0, 2, 4), 16)
+    for leaf in (view.world_to_camera, cloud.positions):
+        for _ in range(2):
+            with mode():
+                scene.render(view)
+            leaf.requires_grad_()
+            found = torch.autograd.grad(scene.render(view).image.sum(), leaf)[0]
+            assert found.any()
+            assert_close(
+                found, torch.autograd.grad(replace(scene).render(view).image.sum(), leaf)[0], atol=1e-3, rtol=1e-3
+            )
+
+
+def test_a_write_to_a_frame_does_not_reach_the_next(device):
+    scene = scene_of(one_sphere(device))
+    frame = scene.render(VIEW)
+    expected = frame.image.clone()
+    for tensor in (frame.image, frame.alpha, frame.depth, frame.background):
+        tensor.zero_()
+    assert_close(scene.render(VIEW).image, expected)
+
+
+def test_the_renderer_goes_when_its_scene_does():
+    scene = scene_of(one_sphere(), ground=True)
+    scene.render(VIEW)
+    renderer = weakref.ref(renderer_of(scene))
+    gc.disable()
+    try:
+        del scene
+        assert renderer() is None
+    finally:
+        gc.enable()
+
+
+def tensors_summed(scene, **edits):
+    """In each call of the checksum, for a scene that has been drawn before."""
+    scene.render(VIEW)
+    for name, value in edits.items():
+        setattr(scene, name, value)
+    with mock.patch.object(look, "checksums", side_effect=look.checksums) as checksums:
+        scene.render(VIEW)
+    return [call.args[0] for call in checksums.call_args_list]
+
+
+def test_nothing_is_summed_for_unlit_splats(device):
+    assert tensors_summed(pa.Scene([pa.SceneObject(cloud_of("splats", device))])) == []
+
+
+@pytest.mark.parametrize("radius", ["auto", "2px"])
+def test_every_frame_sums_the_same_tensors_in_one_call(device, radius):
+    scene = pa.Scene([pa.SceneObject(cloud_of("spheres", device), radius) for _ in range(3)], ground=True)
+    (first,), (later,) = tensors_summed(scene), tensors_summed(scene)
+    assert list(map(id, first)) == list(map(id, later))
+
+
+def test_an_edited_scene_sums_its_small_clouds_in_one_call(device):
+    scene = pa.Scene([pa.SceneObject(cloud_of("spheres", device)) for _ in range(3)])
+    assert len(tensors_summed(scene, exposure=1.0)) == 1
+
+
+def test_a_tensor_that_was_read_ahead_is_read_again_when_a_later_frame_needs_it(device):
+    cloud = cloud_of("spheres", device)
+    scene = scene_of(pa.SceneObject(cloud))
+    before = scene.render(VIEW).image
+    scene.background = "#fffffe"
+    scene.render(VIEW, output="normal")  # which needs no colours
+    cloud.colors.data.zero_()
+    after = scene.render(VIEW).image
+    assert (after - before).abs().max() > 0.1
+    assert_close(after, copy.deepcopy(scene).render(VIEW).image)
