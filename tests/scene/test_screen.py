@@ -56,7 +56,7 @@ def test_the_floor_matches_its_twin(device, projection, eye, is_above, linear):
 def random_planes(device, interleaved):
     image = torch.randn(12, 36, 3).permute(2, 0, 1) if interleaved else torch.randn(3, 12, 36)
     alpha = torch.rand(12, 36) * (torch.rand(12, 36) > 0.6)
-    return Planes(image.to(device), alpha.to(device), (torch.rand(12, 36) * (alpha > 0)).to(device))
+    return Planes((image * alpha).to(device), alpha.to(device), (torch.rand(12, 36) * (alpha > 0)).to(device))
 
 
 @pytest.mark.parametrize("samples", [2, 3, 4])

@@ -55,11 +55,6 @@ struct Pose {
   }
 
   template <class R>
-  PULSAR_FN Vec3<R> rotate_to_camera(Vec3<R> vector) const {
-    return {row_times(0, vector, R(0.f)), row_times(1, vector, R(0.f)), row_times(2, vector, R(0.f))};
-  }
-
-  template <class R>
   PULSAR_FN Vec3<R> rotate_to_world(Vec3<R> vector) const {
     return axis<R>(0) * vector.x + axis<R>(1) * vector.y + axis<R>(2) * vector.z;
   }

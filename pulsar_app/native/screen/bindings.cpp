@@ -29,7 +29,7 @@ void ambient_occlusion(const Placement& placement, const Strided& depth, Floats 
                        Buffer<float> hidden) {
   const Planes planes = planes_of(depth);
   run(placement, OcclusionTaps{planes.size, {planes, intrinsics, perspective, thickness}, step, pairs, taps, scratch},
-      OcclusionBlur{planes.size, planes, scratch, strength, hidden});
+      OcclusionBlur{planes.size, scratch, strength, hidden});
 }
 
 void eye_dome(const Placement& placement, const Strided& depth, Floats intrinsics, bool perspective, float thickness,

@@ -18,9 +18,11 @@ struct Shrink {
     float color[3] = {}, coverage = 0, distance = 0;
     for (int y = row * samples; y < (row + 1) * samples; ++y) {
       for (int x = column * samples; x < (column + 1) * samples; ++x) {
+        const float weight = alpha.at(y, x);
+        if (weight == 0) continue;
         for (int channel = 0; channel < 3; ++channel) color[channel] += image.at(y, x, channel);
-        coverage += alpha.at(y, x);
-        distance += alpha.at(y, x) * depth.at(y, x);
+        coverage += weight;
+        distance += weight * depth.at(y, x);
       }
     }
     const int64_t place = size.place(row, column);

@@ -25,11 +25,11 @@ struct OcclusionTaps {
   DepthPicture picture;  // every `step`th pixel of the camera's
   int step, pairs;
   const float* taps;  // [pairs, kPattern, kPattern, 3]: columns and rows to one of a pair, and that distance
-  float* hidden;      // [H, W]
+  float* hidden;      // [H, W], -1 where nothing was drawn
 
   PULSAR_FN void operator()(int row, int column) const {
     const float depth = picture.depth.at(row, column);
-    hidden[size.place(row, column)] = depth > 0 ? hidden_at(row, column, depth) : 0.f;
+    hidden[size.place(row, column)] = depth > 0 ? hidden_at(row, column, depth) : -1.f;
   }
 
  private:
@@ -61,8 +61,7 @@ struct OcclusionTaps {
 // Two box blurs in one, over the pixels that are covered.
 struct OcclusionBlur {
   Size size;
-  Planes depth;
-  const float* hidden;  // [H, W]
+  const float* hidden;  // from OcclusionTaps
   float strength;
   float* blurred;  // [H, W]
 
@@ -72,9 +71,10 @@ struct OcclusionBlur {
     for (int y = maximum(row - kReach, 0); y <= minimum(row + kReach, size.height - 1); ++y) {
       const int down = paths(row, y, size.height);
       for (int x = maximum(column - kReach, 0); x <= minimum(column + kReach, size.width - 1); ++x) {
-        if (!(depth.at(y, x) > 0)) continue;
+        const float share = hidden[size.place(y, x)];
+        if (share < 0) continue;
         const float weight = down * paths(column, x, size.width);
-        total += weight * hidden[size.place(y, x)];
+        total += weight * share;
         covered += weight;
       }
     }
