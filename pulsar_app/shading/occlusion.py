@@ -10,7 +10,6 @@ from torch.nn import functional
 from pulsar_app import native
 from pulsar_app.model import pinhole
 from pulsar_app.model.camera import Camera
-from pulsar_app.shading.textures import enlarged
 from pulsar_app.shading.vectors import disc
 
 _REACH = 0.1  # of ambient occlusion, as a fraction of the picture's shorter side
@@ -19,14 +18,14 @@ _PATTERN: int = native.core.screen.PATTERN  # so many neighbouring pixels each w
 
 @torch.no_grad()
 def ambient_occlusion(depth: Tensor, camera: Camera, thickness: float, *, side: int, pairs: int) -> Tensor:
-    """The hidden share of the sky at each pixel of `depth` `[H, W]`, worked out at about `side` pixels squared.
+    """The hidden share of the sky in the view of `depth` `[H, W]`, as a picture of about `side` pixels squared.
 
     A pair of opposite taps measures how far the surface bends towards the eye, so planes stay open whatever their
     slope. Bumps lower than `thickness` are ignored.
     """
     small, step = sparse_pixels(depth, side)
     if small.numel() == 0:
-        return torch.zeros_like(depth)
+        return depth.new_zeros(1, 1)
     taps, spans = _taps(small.shape[0], small.shape[1], pairs, depth.device)
     covered = small > 0
     around = torch.where(covered, small, 1e18).flatten()[taps]
@@ -38,7 +37,7 @@ def ambient_occlusion(depth: Tensor, camera: Camera, thickness: float, *, side: 
     both = torch.stack([hidden * covered, covered.float()])[None]
     for _ in range(2):
         both = functional.avg_pool2d(both, _PATTERN, 1, _PATTERN // 2)
-    return enlarged(both[0, 0] / both[0, 1].clamp_min(1e-6), depth.shape)
+    return both[0, 0] / both[0, 1].clamp_min(1e-6)
 
 
 @torch.no_grad()

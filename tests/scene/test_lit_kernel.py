@@ -89,6 +89,12 @@ def test_a_thinned_and_translucent_scene_matches_the_twin(device):
     assert_matches_twin(lit_frame(pa.Scene(objects(device), blend=pa.AlphaBlend()), draft=Draft(points=700)))
 
 
+@pytest.mark.parametrize("size", [(1, 1), (1, 5), (7, 1), (11, 17)])
+def test_a_smaller_picture_of_occlusion_is_stretched_as_in_the_twin(device, size):
+    lit = lit_frame(pa.Scene(objects(device), LIGHTS["ambient"]()), "linear")
+    assert_matches_twin(replace(lit, hidden=2 * torch.rand(size, device=device)))
+
+
 def test_each_instruction_set_matches_the_twin(instruction_set):
     lights = [light for make in LIGHTS.values() for light in make()[:2]]
     assert_matches_twin(lit_frame(pa.Scene(objects("cpu"), lights, exposure=-2)))

@@ -23,7 +23,8 @@ class JobBuilder {
     for (const auto [name, first] : channels) job_.values[nb::cast<ValueName>(name)].channel = nb::cast<int>(first);
     job_.thickness_scale = thickness_scale;
     job_.pose = floats(pose), job_.intrinsics = floats(intrinsics), job_.perspective = perspective;
-    job_.albedos = texture(albedos, kPlanar), job_.occlusion = floats(occlusion);
+    job_.albedos = texture(albedos, kPlanar);
+    if (!occlusion.is_none()) job_.occlusion = texture(occlusion, kPlanar);
     job_.gain = parameter(gain), job_.tone_map = tone_map;
   }
 

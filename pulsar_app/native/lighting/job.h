@@ -75,8 +75,8 @@ struct Job {
 
   const Light* lights;  // in the host's memory
   int light_count;
-  Texture albedos;         // the specular lobe's scale and bias, by roughness and n.v
-  const float* occlusion;  // [H, W], or null: ambient and environment light are dimmed by exp(-occlusion)
+  Texture albedos;    // the specular lobe's scale and bias, by roughness and n.v
+  Texture occlusion;  // stretched over the frame, or null texels: ambient and environment light are dimmed by exp(-it)
 
   Parameter gain;  // [1], or null for 1
   ToneMap tone_map;

@@ -36,7 +36,7 @@ class Pixel {
         normal_(in, ray_.position, ray_.view),
         surface_(surface()),
         seen_(sky_visibility()) {
-    ambient_visibility_ = job_.occlusion ? power_of_two(-kLog2E * in.in_plane(job_.occlusion)) : R(1.f);
+    ambient_visibility_ = job_.occlusion.texels ? power_of_two(-kLog2E * occlusion()) : R(1.f);
     gain_ = is_display() && job_.gain.values ? *job_.gain.values : 1.f;
     radiance_ = radiance();
     lit_ = is_display() ? tone_mapped(radiance_ * gain_, job_.tone_map) : radiance_;
@@ -62,6 +62,12 @@ class Pixel {
   PULSAR_FN bool is_display() const { return job_.tone_map != ToneMap::linear; }
   PULSAR_FN bool has_unlit() const { return job_.values[kUnlit].channel >= 0; }
   PULSAR_FN R premultiplied(R value) const { return select(in_.is_covered(), value * in_.alpha, R(0.f)); }
+
+  PULSAR_FN R occlusion() const {
+    const Texture& map = job_.occlusion;
+    const float across = float(map.width) / job_.width, down = float(map.height) / job_.height;
+    return BilinearTap<R>(map, (to_float(in_.column) + 0.5f) * across, R((in_.row + 0.5f) * down)).channel(0);
+  }
 
   // The gradient of the radiance.
   template <class Sink>

@@ -12,6 +12,7 @@ from pulsar_app.scene.drawing.features import Packed
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear, tone_map
 from pulsar_app.shading.prepared_lights import PreparedLight
 from pulsar_app.shading.surface import Surface
+from pulsar_app.shading.textures import enlarged
 from pulsar_app.shading.vectors import dot
 
 
@@ -22,7 +23,7 @@ class LitFrame:
     packed: Packed
     growth: float  # of the spheres, where only some are drawn
     lights: list[PreparedLight]
-    hidden: Tensor | None  # [H, W]: light from all around that casts no shadows is dimmed by exp(-hidden)
+    hidden: Tensor | None  # [h, w], stretched over the frame: exp(-hidden) dims ambient and environment light
     gain: Tensor | None  # of the exposure
     tone_map: str | None  # None for linear light, which is not exposed either
 
@@ -35,7 +36,7 @@ def light_in_torch(lit: LitFrame) -> Tensor:
     points = pixels.surface_points(lit.camera, lit.frame.depth, covered, values)
     surface = Surface(*points, color, values["roughness"].clamp(0, 1), values["metallic"].clamp(0, 1))
     thickness = values["thickness"] * lit.growth
-    openness = 1 if lit.hidden is None else (-covered.take(lit.hidden[None])).exp()
+    openness = 1 if lit.hidden is None else (-covered.take(enlarged(lit.hidden, lit.frame.alpha.shape)[None])).exp()
     light = torch.zeros_like(surface.position)
     for prepared in lit.lights:
         reflected = _reflected(prepared, surface, thickness, openness, values.get("baked"))

@@ -70,7 +70,7 @@ def _planned(lit: LitFrame, tensors: list[Tensor]) -> _Plan:
         "intrinsics": listed(camera.intrinsics),
         "perspective": camera.projection == "perspective",
         "albedos": listed(albedo_table(frame.image.device)),
-        "occlusion": listed(lit.hidden),
+        "occlusion": listed(None if lit.hidden is None else _as_texture(lit.hidden)),
         "gain": parameter(lit.gain),
         "tone_map": _TONE_MAPS[lit.tone_map or "linear"],
     }
@@ -87,6 +87,11 @@ def _planned(lit: LitFrame, tensors: list[Tensor]) -> _Plan:
             diffuse, glossy = (parameter(panorama.permute(1, 2, 0)) for panorama in maps)
             plan.append(("add_panoramas", {"diffuse": diffuse, "glossy": glossy}))
     return plan
+
+
+def _as_texture(plane: Tensor) -> Tensor:
+    """The core's look-ups need two texels each way."""
+    return plane.expand(1, *(max(side, 2) for side in plane.shape))
 
 
 def _job(plan: _Plan, tensors: Sequence[Tensor], starts: Mapping[int, int]) -> Any:

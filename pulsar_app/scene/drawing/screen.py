@@ -10,7 +10,6 @@ from pulsar_app.native.operation import needs_gradient
 from pulsar_app.scene.drawing.compositing import Planes
 from pulsar_app.shading import occlusion
 from pulsar_app.shading.ground import Ground
-from pulsar_app.shading.textures import enlarged
 
 
 def ambient_occlusion(
@@ -34,7 +33,7 @@ def ambient_occlusion(
         scratch=_empty(depth, *small.shape),
         hidden=hidden,
     )
-    return enlarged(hidden, depth.shape)
+    return hidden
 
 
 def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -> Tensor:
