@@ -17,7 +17,7 @@ from pulsar_app.scene.look import Look
 
 Result = TypeVar("Result")
 
-PLAIN = frozenset({float, int, bool, str, type(None), torch.device})  # most arguments, so they are tested first
+_PLAIN = frozenset({float, int, bool, str, type(None), torch.device})  # most arguments, so they are tested first
 
 
 class _Entry(NamedTuple):
@@ -88,7 +88,7 @@ class Memo:
         parts = _parts(value)
         if parts is None:
             return value
-        return type(value), [part if type(part) in PLAIN else self._fingerprint(part) for part in parts]
+        return type(value), [part if type(part) in _PLAIN else self._fingerprint(part) for part in parts]
 
 
 def share_results(original: object, copy: object) -> None:
@@ -108,7 +108,7 @@ def _parts(value: Any) -> Any:
 def _tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
-    return [tensor for part in _parts(value) or () if type(part) not in PLAIN for tensor in _tensors_in(part)]
+    return [tensor for part in _parts(value) or () if type(part) not in _PLAIN for tensor in _tensors_in(part)]
 
 
 def _shares_memory(result: Any, arguments: Any) -> bool:

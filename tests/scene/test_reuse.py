@@ -96,6 +96,13 @@ def test_an_edit_at_any_depth_shows(device):
     assert_each_edit_shows(scene, edits)
 
 
+def test_a_write_to_an_attribute_that_is_also_the_radius_shows(device):
+    cloud = cloud_of("spheres", device)
+    cloud.attributes["size"] = sizes = cloud.radii.double()
+    scene = scene_of(pa.SceneObject(cloud, sizes, pa.Material(unlit=True)), blend=pa.NearestBlend())
+    assert_each_edit_shows(scene, {"size": roll_unseen(sizes)})
+
+
 def test_the_scenes_own_camera_is_free_to_change(device):
     scene = scene_of(one_sphere(device), camera=VIEW, antialias=1)
     renderer = renderer_of(scene)

@@ -44,8 +44,7 @@ class Renderer:
         return over_background(planes, shot)
 
     def shot(self, camera: Camera, output: str, draft: Draft | None) -> Shot:
-        device, tensors = self.scene.device, (camera.world_to_camera, camera.intrinsics)
-        if any(tensor.device != device or tensor.dtype != torch.float32 for tensor in tensors):
-            pose, intrinsics = (on_device(tensor, device) for tensor in tensors)
-            camera = replace(camera, world_to_camera=pose, intrinsics=intrinsics)
+        device, pose, intrinsics = self.scene.device, camera.world_to_camera, camera.intrinsics
+        if not (pose.device == intrinsics.device == device and pose.dtype == intrinsics.dtype == torch.float32):
+            camera = replace(camera, world_to_camera=on_device(pose, device), intrinsics=on_device(intrinsics, device))
         return Shot(self.scene, self._lighting, self._gatherer, camera, output, draft)

@@ -23,7 +23,7 @@ class Draft:
     points: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shot:
     scene: ResolvedScene
     lighting: Lighting
@@ -37,7 +37,7 @@ class Shot:
         """Whether soft effects should be worked out at a lower resolution. A GPU has no need to."""
         return self.draft is not None and self.scene.device.type == "cpu"
 
-    @cached_property
+    @property
     def share_drawn(self) -> float:
         """Of the scene's primitives."""
         if self.draft is None or self.draft.points is None:
