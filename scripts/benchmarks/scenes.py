@@ -31,6 +31,8 @@ def run(device: torch.device, wanted: Wanted) -> Iterator[Row]:
         yield from _shadowed_sky("bunny-sky", device)
     if wanted("bunny-gradients"):
         yield from _gradients("bunny-gradients", device)
+    if wanted("objects-100"):
+        yield from _many_objects("objects-100", device)
     if wanted("scan-10m"):
         yield from _scan("scan-10m", device)
 
@@ -62,6 +64,26 @@ def _gradients(case: str, device: torch.device) -> Iterator[Row]:
     without = wall_time(torch.no_grad()(scene.render), device)
     yield Row(case, "800x800, no gradients", without)
     yield Row(case, "800x800, forward+backward", wall_time(both, device), target=3 * without)
+
+
+def _many_objects(case: str, device: torch.device) -> Iterator[Row]:
+    """Balls of 600 points in a grid, each with a colour of its own."""
+    balls = torch.nn.functional.normalize(torch.randn(100, 600, 3, generator=torch.Generator().manual_seed(0)), dim=2)
+    objects = [
+        pa.SceneObject(pa.PointCloud(points, normals=points.clone()), 0.1, pa.Material((number / 100, 0.5, 0.5)))
+        for number, points in enumerate(balls.to(device))
+    ]
+    for number, item in enumerate(objects):
+        item.translation = (3 * (number % 10), 0, 3 * (number // 10))
+    scene = pa.Scene(objects)
+    scene.camera = scene.framing(800, 600)
+
+    def edited() -> object:
+        scene.exposure = 0.1 - scene.exposure
+        return scene.render()
+
+    yield Row(case, "800x600, antialiased", wall_time(scene.render, device))
+    yield Row(case, "800x600, after an edit", wall_time(edited, device))
 
 
 def _scan(case: str, device: torch.device) -> Iterator[Row]:
