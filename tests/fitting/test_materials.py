@@ -156,9 +156,10 @@ def test_the_command_writes_a_scene_that_a_panorama_lights(ball_folder, tmp_path
     assert not (folder / "scene.environment.exr").exists()
 
 
-def test_unmasked_views_and_refined_poses_are_taken_too(wall, device):
+def test_views_that_are_not_cut_out_get_a_warning_and_poses_can_be_refined(wall, device):
     small = replace(wall, train=[view.resized(32, 24) for view in wall.train], test=[])
-    result = fit(small, refine_poses=True, device=device, **TINY)
+    with pytest.warns(UserWarning, match="not cut out"):
+        result = fit(small, refine_poses=True, device=device, **TINY)
     assert result.metrics["psnr"] > 12
     assert not torch.equal(result.scene.cameras[0].world_to_camera, small.train[0].camera.world_to_camera)
 

@@ -1,5 +1,7 @@
 """The part of a step that is particular to materials: lighting the surfels, and learning the light and their finish."""
 
+import warnings
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,6 +9,7 @@ from torch import Tensor
 
 from pulsar_app.fitting import kernels
 from pulsar_app.fitting.appearance import Appearance, Drawing
+from pulsar_app.fitting.backgrounds import Surroundings, surroundings_of
 from pulsar_app.fitting.batches import ViewStore, plain_camera
 from pulsar_app.fitting.captures import Capture
 from pulsar_app.fitting.kernels import Activated, Rates
@@ -43,6 +46,12 @@ class LitAppearance(Appearance):
     def __init__(self, capture: Capture, settings: Settings, state: State, store: ViewStore, ranks: Ranks) -> None:
         super().__init__(SURFELS)
         assert state.panorama is not None
+        if ranks.is_main and surroundings_of(capture.train, settings.background) is Surroundings.SCENERY:
+            warnings.warn(
+                "the subject is not cut out, so its surroundings are fitted too and will shade it from any new light; "
+                "give images with alpha, or masks with --masks empty",
+                stacklevel=1,
+            )
         self._settings, self._state, self._store, self._ranks = settings, state, store, ranks
         self._panorama, device = state.panorama, state.parameters.device
         self._axes = on_device(level_axes(capture.up), device)
