@@ -33,6 +33,7 @@ _LIGHT_FOUND_BY = 0.1
 _ROUNDS = 40  # of densification, if they went on to the end
 _FULL_BUDGET_BY, _LAST_ROUND = 0.6, 0.75
 _FIRST_SHARE = 0.25  # of the budget
+_MOST_FIRST_SURFELS = 10_000  # in a fit of materials. Large ones move far, and so find the true surface.
 
 
 class Stage(NamedTuple):
@@ -92,7 +93,9 @@ class Schedule:
     def first_count(self) -> int:
         """The most primitives to start with. A fit with few rounds to grow in starts nearer its budget."""
         rounds = int(_FULL_BUDGET_BY * self._settings.steps / self._round_length)
-        return math.ceil(self._settings.max_spheres * max(_FIRST_SHARE, 0.75**rounds))
+        budget = self._settings.max_spheres
+        least = min(_FIRST_SHARE * budget, _MOST_FIRST_SURFELS if self._settings.materials else math.inf)
+        return math.ceil(max(least, budget * 0.75**rounds))
 
     def densifies(self, step: int) -> bool:
         return step % self._round_length == 0 and step <= _LAST_ROUND * self._settings.steps

@@ -22,6 +22,7 @@ _LEAST_BUDGET = 5000
 _DETAIL_VIEWS, _DETAIL_SAMPLES = 16, 128  # the views that are looked at, and the samples along each side
 _NEEDED_FOR_DETAIL = {"spheres": 1.4, "gaussians": 1.0}  # a sphere cannot stretch along an edge
 _DETAIL_CONTRAST = 16  # levels of 255 between the neighbours of a pixel that shows detail
+_SHARE_FOR_MATERIALS = 0.3  # of the budget. Finer Gaussians would paint over a wrong shape, and not mend it.
 _FOR_MATERIALS = {"primitive": "gaussians", "degree": 0}  # highlights come from the light, and not from harmonics
 
 
@@ -98,6 +99,8 @@ def resolved_settings(capture: Capture, device: torch.device, preset: str | None
     """The `stated` settings, and for the rest what suits the preset and the capture."""
     chosen = PRESETS[preset or ("standard" if device.type == "cuda" else "quick")]
     budget = _budget(capture.train, chosen, stated.get("primitive", Settings.primitive))
+    if stated.get("materials"):
+        budget = max(_LEAST_BUDGET, round(_SHARE_FOR_MATERIALS * budget))
     defaults: dict[str, Any] = {"steps": chosen.steps, "views_per_step": chosen.views_per_step}
     defaults |= {"max_spheres": budget, "background": usual_background(capture.train)}
     return Settings(**defaults | stated)

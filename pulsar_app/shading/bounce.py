@@ -29,7 +29,7 @@ def blocker_radiance(probes: Probes, view: SkyView, emitters: Tensor, albedos: T
 
     The light comes from the probes with the indices `emitters` `[E]`, as matte surfaces of linear `albedos` `[E, 3]`.
     """
-    positions = probes.positions - probes.positions[emitters].median(0).values
+    positions = probes.positions - probes.positions[emitters].quantile(0.5, 0, interpolation="lower")
     has_back = (view.openness[:, 1] > _SEALED).float()
     sources, source_normals = positions[emitters], view.normals[emitters]
     softening = _areas(probes).sum() / len(emitters) + 1e-30

@@ -25,7 +25,7 @@ from pulsar_app.scene.subsets import weighted_quantile
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear
 from pulsar_app.shading.vectors import level_axes, on_device
 
-_FINISH_RATE, _LIGHT_RATE = 0.01, 0.06
+_FINISH_RATE, _LIGHT_RATE = 0.02, 0.06
 _RATES_LEFT, _RATES_FALL_FROM = 0.15, 0.6
 # Shares of the fit. Priors that were firm from the start would hold it to its first shape and materials.
 _FIRM_FROM, _FIRM_BY = 0.15, 0.5

@@ -22,7 +22,7 @@ FINISH = slice(_ROUGHNESS, _METALLIC + 1)
 
 # All start alike, so that the light explains as much as it can before colours differ.
 FIRST_COLOR = 0.7
-_FIRST_ROUGHNESS, _FIRST_METALLIC = 0.5, 0.2
+_FIRST_ROUGHNESS, _FIRST_METALLIC = 0.5, 0.4
 _THICKNESS = 0.1  # of the narrower width
 _WIDEST = 2.5  # times the usual width. A surfel has one shadow value, so a wide one could show no new shadow.
 _DARKEST, _SMOOTHEST = 0.03, 0.08
