@@ -94,6 +94,27 @@ def test_a_point_with_a_size_in_pixels_is_picked_where_it_is_drawn(driver):
         assert [pick.index for pick in balls.viewer.picks] == picked
 
 
+def test_a_panorama_s_shadows_can_be_switched_and_a_fitted_material_replaced(driver):
+    x, z = torch.cartesian_prod(*[torch.linspace(-1, 1, 20)] * 2).T
+    floor = torch.stack([x, 0 * x, z], 1)
+    positions = torch.cat([floor, 0.5 * floor + torch.tensor([0, 0.5, 0])])
+    up, attributes = torch.tensor([0, 1.0, 0]).repeat(800, 1), {"metallic": torch.zeros(800)}
+    cloud = pa.PointCloud(positions, normals=up, attributes=attributes)
+    item = pa.SceneObject(cloud, 0.08, pa.Material(metallic="metallic"), name="table")
+    camera = pa.Camera.look_at((0, 1, 4), (0, 0, 0), width=48, height=36, near=1, far=20, fov_y=30)
+    scene = pa.Scene([item], [pa.EnvironmentLight()], camera=camera, up=(0, 1, 0), ambient_occlusion=0)
+    view = driver(scene, size=(48, 36))
+    first = view.viewer.picture.pixels.astype(int)
+    shadowed = view.enter("Lights", "Environment", "Shadows", value=True)
+    assert (first - shadowed).max() > 40
+    assert np.array_equal(view.enter("Lights", "Environment", "Shadows", value=False), first)
+
+    assert view.control("Objects", "table", "Metallic") is None
+    view.enter("Objects", "table", "Its own metallic", value=False)
+    assert not np.array_equal(view.enter("Objects", "table", "Metallic", value=1), first)
+    assert np.abs(view.enter("Objects", "table", "Its own metallic", value=True) - first).max() <= 1
+
+
 def test_only_spheres_have_a_blend(driver):
     view = driver(needles())
     first = view.viewer.picture.pixels

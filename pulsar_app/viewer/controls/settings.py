@@ -16,7 +16,7 @@ from pulsar_app.scene.resolved.choices import CLAY
 from pulsar_app.shading.color import TONE_MAPS
 from pulsar_app.shading.vectors import level_axes
 from pulsar_app.viewer.controls.fields import PER_POINT, Fields
-from pulsar_app.viewer.controls.kinds import Choice, Control, Interval, Section, Slider
+from pulsar_app.viewer.controls.kinds import Choice, Control, Interval, Section, Slider, Switch
 from pulsar_app.viewer.state.orbit import as_array
 from pulsar_app.viewer.state.pictures import Picture
 from pulsar_app.viewer.state.stage import Stage
@@ -108,10 +108,24 @@ def _material(stage: Stage, item: SceneObject) -> Iterator[Control]:
     fields = Fields(stage, item.material)
     yield fields.switch("Unlit", "unlit")
     if not item.material.unlit:
-        yield fields.slider("Roughness", "roughness", 0, 1)
-        yield fields.slider("Metallic", "metallic", 0, 1)
+        yield from _material_value(fields, item, "roughness")
+        yield from _material_value(fields, item, "metallic")
         stored = ["stored"] * (item.cloud.normals is not None)
         yield Fields(stage, item).choice("Normals", "normals", ["auto", *stored, "estimated", "spheres"])
+
+
+def _material_value(fields: Fields, item: SceneObject, name: str) -> Iterator[Control]:
+    """A fit of materials keeps one for each point, in an attribute of this name. A slider can take its place."""
+    own, value, set_value = item.cloud.attributes.get(name), getattr(item.material, name), fields.setter(name)
+    if own is not None and own.ndim == 1 and not isinstance(value, Tensor):
+
+        def use_own(on: bool) -> None:
+            set_value(name if on else float(own.float().nanmedian().nan_to_num().clamp(0, 1)))
+
+        yield Switch(f"Its own {name}", value == name, use_own)
+        if value == name:
+            return
+    yield fields.slider(name.capitalize(), name, 0, 1)
 
 
 def blend(stage: Stage, picture: Picture | None) -> Iterator[Control]:
@@ -153,7 +167,7 @@ def _light(stage: Stage, light: Light) -> Iterator[Control]:
         yield fields.slider("Rotation", "rotation", -180, 180, 1)
     if isinstance(light, DirectionalLight):
         yield from _direction(stage, light)
-    if isinstance(light, DirectionalLight | PointLight):
+    if isinstance(light, DirectionalLight | PointLight | EnvironmentLight):
         yield fields.switch("Shadows", "shadows")
 
 
