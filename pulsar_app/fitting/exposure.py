@@ -24,6 +24,7 @@ _LARGEST_GAIN = 4.0
 _CORRELATION_LENGTH = 2.0  # between viewpoints
 _MAX_RANK = 256
 _SIGNAL_TO_NOISE = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_PRIOR_WEIGHTS = (3, 1, 1, 1, 1, 1, 1)  # many cameras are locked to one exposure
 
 
 def measure(frame: Frame, targets: Tensor, backgrounds: Tensor) -> Tensor:
@@ -60,4 +61,5 @@ class ExposureModel:
         kept = signal / (1 + signal)
         explained = kept @ amounts.square().sum(1) / logs.square().sum().clamp(min=1e-20)
         log_likelihoods = -(len(logs) * (-explained).log1p() + signal.log1p().sum(1)) / 2
-        return self._modes @ ((log_likelihoods.softmax(0) @ kept)[:, None] * amounts)
+        weights = (log_likelihoods + logs.new_tensor(_PRIOR_WEIGHTS).log()).softmax(0)
+        return self._modes @ ((weights @ kept)[:, None] * amounts)
