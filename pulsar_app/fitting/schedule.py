@@ -24,6 +24,7 @@ _HARMONICS_DECAY = 0.5  # keeps colours tame in directions that no view has seen
 _OPACITY_PENALTY = 0.001  # on the mean opacity, which fades primitives that no view needs
 _LEAST_RADIUS = 1.0  # pixels. A smaller primitive moves as far as one of this size, or it would freeze where it shrank.
 _BETAS = 0.9, 0.99
+_SQUARED_ERROR_WEIGHT, _SQUARED_ERROR_FROM = 5.0, 0.6
 
 _DEGREE_EVERY = 0.1
 _FIRST_PIXELS, _LARGEST_DOWNSCALE, _FULL_SIZE_BY = 100_000, 4.0, 0.5
@@ -89,6 +90,11 @@ class Schedule:
         rates.opacity_penalty = _OPACITY_PENALTY / count
         rates.first_moment, rates.second_moment = ((1 - beta) / (1 - beta ** (step + 1)) for beta in _BETAS)
         return rates
+
+    def squared_error_weight(self, step: int) -> float:
+        """L1 shrugs off a few large errors, which helps to find the shapes. Once they are found, those count too."""
+        is_late = step >= _SQUARED_ERROR_FROM * self._settings.steps
+        return _SQUARED_ERROR_WEIGHT if is_late and not self._settings.materials else 0.0
 
     def first_count(self) -> int:
         """The most primitives to start with. A fit with few rounds to grow in starts nearer its budget."""

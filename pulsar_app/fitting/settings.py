@@ -1,7 +1,6 @@
 """What a user chooses about a fit, and the defaults for the rest."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -36,9 +35,9 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "quick": Preset(2000, 1, 0.05, 200, 100_000),
-    "standard": Preset(4000, 3, 0.25, 520, 1_500_000),
-    "long": Preset(15_000, 4, 0.5, 1000, 4_000_000),
+    "quick": Preset(2000, 1, 0.05, 300, 100_000),
+    "standard": Preset(4000, 3, 0.25, 680, 1_500_000),
+    "long": Preset(15_000, 4, 0.5, 1200, 4_000_000),
 }
 
 
@@ -110,13 +109,16 @@ def _budget(views: Sequence[View], preset: Preset, primitive: str) -> int:
     """It follows the detail in the images. On plain walls and blur, more primitives would only learn the noise."""
     # Views overlap, so each new one shows less that is new.
     pixels = sum(view.camera.width * view.camera.height for view in views) / math.sqrt(len(views))
-    detail = statistics.fmean(map(_detailed_share, views[:: math.ceil(len(views) / _DETAIL_VIEWS)]))
+    contrasts = torch.cat([_contrasts(view) for view in views[:: math.ceil(len(views) / _DETAIL_VIEWS)]])
+    detailed, uneven = (int((contrasts > least).sum()) for least in (_DETAIL_CONTRAST, 0))
+    # Detail counts for less among much noise. A backdrop that is perfectly even has no noise to learn.
+    detail = detailed / len(contrasts) * detailed / max(1, uneven)
     for_detail = _NEEDED_FOR_DETAIL[primitive] * preset.per_root_of_detail * math.sqrt(detail * pixels)
     return max(_LEAST_BUDGET, round(min(preset.per_pixel * pixels, for_detail, preset.largest_budget)))
 
 
-def _detailed_share(view: View) -> float:
-    """The share of the pixels that lie on an edge or in texture."""
+def _contrasts(view: View) -> torch.Tensor:
+    """How much the neighbours of some pixels differ, on the CPU."""
     height, width = view.image.shape[:2]
     down, across = (max(1, side // _DETAIL_SAMPLES) for side in (height, width))
 
@@ -129,4 +131,4 @@ def _detailed_share(view: View) -> float:
         return levels[..., :3].mean(-1) * (levels[..., 3:] / 255).prod(-1) * known
 
     contrast = (brightness(1, 0) - brightness(-1, 0)).abs() + (brightness(0, 1) - brightness(0, -1)).abs()
-    return float((contrast > _DETAIL_CONTRAST).float().mean())
+    return contrast.flatten().cpu()

@@ -86,6 +86,8 @@ class Trainer:
         drawn = drawing.frame.image.detach()
         targets = self._store.targets(batch, drawn, state.gains)
         similarity, of_images = kernels.photometric_loss(drawn, targets, _SSIM_WEIGHT)
+        if weight := self._schedule.squared_error_weight(state.step):
+            of_images.add_(drawn - targets, alpha=2 * weight / drawn.numel())
         gradients = [gradient.contiguous() for gradient in drawing.backward(of_images, targets, leaves)]
 
         if twists is not None:

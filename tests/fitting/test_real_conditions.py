@@ -101,14 +101,15 @@ def test_a_fit_of_scenery_does_not_lean_on_its_background(wall, primitive, devic
 
 
 def test_the_budget_follows_the_detail_in_the_images(wall):
-    def budget(textured_columns):
-        image = torch.full((800, 1000, 3), 128, dtype=torch.uint8)
+    def budget(textured_columns, noise=0):
+        image = torch.randint(128, 129 + noise, (800, 1000, 3), dtype=torch.uint8)
         image[:, :textured_columns] = torch.randint(256, (800, textured_columns, 3))
         views = [View("", wall.train[0].camera.resized(1000, 800), image)] * 36
         return resolved_settings(Capture(views), torch.device("cpu"), "standard", {}).max_spheres
 
     assert budget(0) == 5000
-    assert budget(400) == pytest.approx(2 * budget(100), rel=0.05)
+    assert budget(240) == pytest.approx(2 * budget(60), rel=0.05)
+    assert budget(250, noise=4) == pytest.approx(budget(250) / 2, rel=0.1)
 
 
 def test_large_images_start_small_and_end_at_full_size(wall, monkeypatch):
