@@ -31,7 +31,7 @@ _RATES_LEFT, _RATES_FALL_FROM = 0.15, 0.6
 _FIRM_FROM, _FIRM_BY = 0.15, 0.5
 _MOST_SURVEYS, _LEAST_STEPS_BETWEEN = 30, 50  # besides those that new primitives call for
 _SURVEY_PIXELS, _SURVEY_VIEWS = 2**15, 4
-_WHITE, _WHITE_SHARE, _MOST_RESCALING = 0.8, 0.9, 1.1
+_WHITE, _WHITE_SHARE, _MOST_RESCALING = 0.9, 0.9, 1.1
 
 
 def first_panorama(colors: Tensor) -> Tensor:

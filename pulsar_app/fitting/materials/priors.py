@@ -18,7 +18,7 @@ from pulsar_app.model.camera import Camera
 # Weights, beside a photometric loss of weight 1.
 _TANGENT, _SMOOTH_NORMALS, _THIN = 0.06, 0.015, 0.01
 _EVEN_COLOR, _EVEN_FINISH, _FEW_METALS, _MIDDLING_ROUGHNESS = 0.03, 0.05, 0.001, 0.005
-_SMOOTH_LIGHT, _NEUTRAL_LIGHT = 0.002, 0.002
+_SMOOTH_LIGHT, _NEUTRAL_LIGHT = 0.0007, 0.0004
 
 _SOLID = 0.9  # the alpha from which a pixel counts
 _NEAR_REACH, _FAR_REACH = 0.02, 0.15  # of the offsets for shape and for materials, as shares of the picture
