@@ -45,6 +45,10 @@ class Look:
             read.update(zip(map(id, unread), map(_Reading, unread, _values(unread)), strict=True))
         self._watched.update({id(tensor): read[id(tensor)] for tensor in new})
 
+    @property
+    def watches_only_origins(self) -> bool:
+        return all(_is_like_an_origin(each.tensor) for each in list(self._watched.values()))
+
     def renew(self) -> bool:
         """Whether every tensor that was asked about still holds the same bytes. If so, the look may go on."""
         self._read = {}  # the others may have changed
@@ -56,11 +60,15 @@ def _values(tensors: Sequence[Tensor]) -> list[Any]:
     """Those on one device are read together, so that a GPU is waited for once for origins and once for the rest."""
     groups = defaultdict(list)
     for tensor in tensors:
-        groups[tensor.get_device(), tensor.dtype == torch.float64 and tensor.shape == (3,)].append(tensor)
+        groups[tensor.get_device(), _is_like_an_origin(tensor)].append(tensor)
     found: dict[int, Any] = {}
     for (_, are_origins), group in groups.items():
         found.update(zip(map(id, group), _numbers(group) if are_origins else checksums(group), strict=True))
     return [found[id(tensor)] for tensor in tensors]
+
+
+def _is_like_an_origin(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.float64 and tensor.shape == (3,)
 
 
 def _numbers(vectors: list[Tensor]) -> list[list[float]]:

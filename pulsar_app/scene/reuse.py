@@ -3,9 +3,12 @@
 After an edit the scene is resolved again, and the memo supplies each result that the edit left alone.
 """
 
+import functools
 import operator
 import weakref
 from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from typing import Any
 
@@ -13,6 +16,8 @@ import torch
 from torch import Tensor
 
 from pulsar_app import torch_internals
+from pulsar_app.model.camera import Camera
+from pulsar_app.model.frame import Frame
 from pulsar_app.native.operation import needs_gradient
 from pulsar_app.points.cloud import PointCloud, point_fields
 from pulsar_app.scene.description.inventory import Inventory
@@ -20,22 +25,23 @@ from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.drawing.renderer import Renderer
 from pulsar_app.scene.resolved.scene import resolve
 
+_QUEUED = ("cuda",)  # the devices that work while the host goes on
 _settings_of = operator.attrgetter(*(f.name for f in fields(SceneDescription) if f.name not in ("camera", "cameras")))
 
 
-def renderer_of(scene: SceneDescription) -> Renderer:
-    """One that draws the scene as it is now. Its `scene.camera` may be an earlier one."""
+def draw(scene: SceneDescription, camera: Camera | None, output: str) -> Frame:
+    """The scene as it is now, from a camera or a batch of them. None frames the objects."""
     if torch_internals.is_traced():
-        return Renderer(resolve(scene))
-    if (kept := _kept.get(scene)) and kept.is_current(scene):
-        return kept.renderer
+        return Renderer(resolve(scene)).draw_views(camera, output)
+    if (kept := _kept.get(scene)) and (frame := kept.draw_if_current(scene, camera, output)):
+        return frame
     del kept
     _kept.pop(scene, None)  # frees its memory first
     renderer, inventory = Renderer(resolve(scene)), Inventory(_settings_of(scene))
     # Each backward pass needs a graph of its own.
     if not needs_gradient(*inventory.tensors) and torch_internals.can_bypass_dispatcher(*inventory.tensors):
         _kept[scene] = _Kept(scene, renderer, inventory)
-    return renderer
+    return renderer.draw_views(camera, output)
 
 
 class _Kept:
@@ -46,8 +52,31 @@ class _Kept:
         in_place = Counter(id(tensor) for item in scene.objects for tensor in _read_in_place(item.cloud))
         others = Counter(map(id, inventory.tensors)) - in_place  # one tensor may be a cloud's and a material's too
         renderer.scene.look.watch(tensor for tensor in inventory.tensors if id(tensor) in others)
+        self._steady_output: str | None = None  # that of the last frame, if it derived nothing from the points
 
-    def is_current(self, scene: SceneDescription) -> bool:
+    def draw_if_current(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame | None:
+        if output == self._steady_output:
+            frame = self._draw_and_then_check(scene, camera, output)
+        else:
+            frame = self.renderer.draw_views(camera, output) if self._is_current(scene) else None
+        resolved = self.renderer.scene
+        is_steady = resolved.device.type in _QUEUED and resolved.look.watches_only_origins
+        self._steady_output = output if is_steady else None
+        return frame
+
+    def _draw_and_then_check(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame | None:
+        """Checks while the device draws. A frame that derives nothing can be dropped, and leaves nothing stale."""
+        beside = _beside_later_work(self.renderer.scene.device)
+        try:
+            frame = self.renderer.draw_views(camera, output)
+        except Exception:  # which an edit may have caused
+            if self._is_current(scene):
+                raise
+            return None
+        with beside():
+            return frame if self._is_current(scene) else None
+
+    def _is_current(self, scene: SceneDescription) -> bool:
         return (
             all(map(operator.is_, _settings_of(scene), self._settings))
             and self._inventory.is_current()
@@ -64,6 +93,23 @@ class _Kept:
 
 
 _kept: weakref.WeakKeyDictionary[SceneDescription, _Kept] = weakref.WeakKeyDictionary()
+
+
+def _beside_later_work(device: torch.device) -> Callable[[], AbstractContextManager[Any]]:
+    """Makes a context in which reads follow what the device has been given so far, but wait for nothing later."""
+    if device.type != "cuda":
+        return nullcontext
+    so_far = torch.cuda.current_stream(device.index).record_event()
+
+    def beside() -> AbstractContextManager[Any]:
+        stream = _side_stream(device)
+        stream.wait_event(so_far)
+        return torch.cuda.stream(stream)
+
+    return beside
+
+
+_side_stream = functools.cache(torch.cuda.Stream)
 
 
 def _read_in_place(cloud: PointCloud) -> list[Tensor]:

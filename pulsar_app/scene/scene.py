@@ -1,6 +1,5 @@
 """The public `Scene`: a description, with the three steps at hand as methods."""
 
-import itertools
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,6 +10,7 @@ from pulsar_app.checks import check_choice, check_integer, check_number
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.points import PointCloud
+from pulsar_app.scene import reuse
 from pulsar_app.scene.description.fields import copied, instance
 from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.drawing.renderer import OUTPUTS
@@ -18,7 +18,6 @@ from pulsar_app.scene.memo import share_results
 from pulsar_app.scene.resolved.defaults import DEFAULTS
 from pulsar_app.scene.resolved.framing import DEFAULT_SIZE
 from pulsar_app.scene.resolved.scene import resolve
-from pulsar_app.scene.reuse import renderer_of
 
 _check_camera = instance(Camera, None)
 
@@ -98,17 +97,7 @@ class Scene(SceneDescription):
         """
         _check_camera("camera", camera)
         check_choice("output", output, OUTPUTS)
-        renderer = renderer_of(self)
-        camera = camera or self.camera or renderer.scene.default_camera
-        if not (batch := camera.batch_shape):
-            return renderer.draw(camera, output)
-        if 0 in batch:
-            raise ValueError(f"camera must hold at least one view, got a batch of shape {list(batch)}")
-        frames = [renderer.draw(camera[index], output) for index in itertools.product(*map(range, batch))]
-        pictures = zip(*((frame.image, frame.alpha, frame.depth) for frame in frames), strict=True)
-        image, alpha, depth = (torch.stack(each).unflatten(0, batch) for each in pictures)
-        behind = [frame.background for frame in frames if frame.background is not None]
-        return Frame(image, alpha, depth, background=torch.stack(behind).unflatten(0, batch) if behind else None)
+        return reuse.draw(self, camera or self.camera, output)
 
 
 def snapshot(scene: Scene) -> Scene:

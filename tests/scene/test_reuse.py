@@ -13,12 +13,22 @@ from props import ball, camera, one_sphere
 from torch.testing import assert_close
 
 import pulsar_app as pa
+from pulsar_app import native
 from pulsar_app.points.cloud import point_fields
-from pulsar_app.scene import look
-from pulsar_app.scene.reuse import renderer_of
+from pulsar_app.scene import look, reuse
 
 VIEW = camera((0, 2, 4), 16)
 COUNT = 60
+
+
+@pytest.fixture(autouse=True)
+def as_on_a_gpu(monkeypatch):
+    """A steady scene is drawn first and checked afterwards."""
+    monkeypatch.setattr(reuse, "_QUEUED", ("cpu", "cuda"))
+
+
+def renderer_of(scene):
+    return reuse._kept[scene].renderer
 
 
 def cloud_of(kind, device, dtype=torch.float32):
@@ -38,8 +48,8 @@ def scene_of(item, **options):
 
 def assert_each_edit_shows(scene, edits):
     for name, edit in edits.items():
-        before = scene.render(VIEW).image
-        assert renderer_of(scene) is renderer_of(scene)
+        before, renderer = scene.render(VIEW).image, renderer_of(scene)
+        assert torch.equal(scene.render(VIEW).image, before) and renderer_of(scene) is renderer
         edit()
         after = scene.render(VIEW).image
         assert (after - before).abs().max() > 1e-3, name
@@ -103,8 +113,47 @@ def test_a_write_to_an_attribute_that_is_also_the_radius_shows(device):
     assert_each_edit_shows(scene, {"size": roll_unseen(sizes)})
 
 
+def test_an_edit_shows_in_splats_that_are_drawn_before_they_are_checked(device):
+    cloud = cloud_of("splats", device)
+    scene = pa.Scene([pa.SceneObject(cloud)])
+
+    def drop_points():  # which the kept renderer cannot draw
+        for rows in point_fields(cloud).values():
+            rows.data = rows[:20].clone()
+
+    edits = {
+        "fewer points": drop_points,
+        "harmonics": lambda: setattr(cloud, "harmonics", cloud.harmonics.flip(0)),
+        "a setting": lambda: setattr(scene, "exposure", -1.0),
+        "the origin": lambda: cloud.origin.data.add_(0.3),
+    }
+    assert_each_edit_shows(scene, edits)
+
+
+def test_a_steady_scenes_own_errors_are_raised(device):
+    scene = pa.Scene([pa.SceneObject(cloud_of("splats", device))])
+    for _ in range(2):
+        scene.render(VIEW)
+    with pytest.raises(ValueError, match="at least one view"):
+        scene.render(pa.Camera.stack([VIEW])[:0])
+
+
+@pytest.mark.skipif(native.cuda_problem() is not None, reason="needs a GPU")
+def test_a_write_to_an_origin_that_cuda_has_yet_to_do_shows():
+    cloud, view = cloud_of("splats", "cuda"), VIEW.to("cuda")
+    scene, slow = pa.Scene([pa.SceneObject(cloud)]), torch.zeros(4096, 4096, dtype=torch.float64, device="cuda")
+    for _ in range(3):
+        before = scene.render(view).image
+        cloud.origin.add_((slow @ slow @ slow)[0, :3])
+    cloud.origin.add_((slow @ slow @ slow @ slow)[0, :3].add_(0.3))
+    after = scene.render(view).image
+    assert (after - before).abs().max() > 0.1
+    assert_close(after, copy.deepcopy(scene).render(view).image)
+
+
 def test_the_scenes_own_camera_is_free_to_change(device):
     scene = scene_of(one_sphere(device), camera=VIEW, antialias=1)
+    scene.render()
     renderer = renderer_of(scene)
     for view in (camera(size=5), None, VIEW):
         scene.camera = view

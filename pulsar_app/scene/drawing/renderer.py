@@ -1,5 +1,6 @@
 """Draws a resolved scene: each layer, then the layers together, then the legend and the background."""
 
+import itertools
 from dataclasses import replace
 
 import torch
@@ -42,6 +43,19 @@ class Renderer:
             on_paper = isinstance(self.scene.background, str)  # a panorama may be too busy to read against
             planes = with_stickers(planes, stickers, linear=output == "linear", on_paper=on_paper)
         return over_background(planes, shot)
+
+    def draw_views(self, camera: Camera | None, output: str) -> Frame:
+        """As `draw`, for a camera that may be a batch. None frames the objects."""
+        camera = camera or self.scene.default_camera
+        if not (batch := camera.batch_shape):
+            return self.draw(camera, output)
+        if 0 in batch:
+            raise ValueError(f"camera must hold at least one view, got a batch of shape {list(batch)}")
+        frames = [self.draw(camera[index], output) for index in itertools.product(*map(range, batch))]
+        pictures = zip(*((frame.image, frame.alpha, frame.depth) for frame in frames), strict=True)
+        image, alpha, depth = (torch.stack(each).unflatten(0, batch) for each in pictures)
+        behind = [frame.background for frame in frames if frame.background is not None]
+        return Frame(image, alpha, depth, background=torch.stack(behind).unflatten(0, batch) if behind else None)
 
     def shot(self, camera: Camera, output: str, draft: Draft | None) -> Shot:
         device, pose, intrinsics = self.scene.device, camera.world_to_camera, camera.intrinsics
