@@ -19,9 +19,9 @@ MAX_SPHERES = 10**8
 MAX_VIEWS_PER_STEP = 64
 _LEAST_BUDGET = 5000
 _DETAIL_VIEWS, _DETAIL_SAMPLES = 16, 128  # the views that are looked at, and the samples along each side
-_NEEDED_FOR_DETAIL = {"spheres": 1.4, "gaussians": 1.0}  # a sphere cannot stretch along an edge
+_NEEDED_FOR_DETAIL = {"spheres": 3.0, "gaussians": 1.0}  # a sphere cannot stretch along an edge
 _DETAIL_CONTRAST = 16  # levels of 255 between the neighbours of a pixel that shows detail
-_SHARE_FOR_MATERIALS = 0.3  # of the budget. Finer Gaussians would paint over a wrong shape, and not mend it.
+_SHARE_FOR_MATERIALS = 0.44  # of the budget. Finer Gaussians would paint over a wrong shape, and not mend it.
 _FOR_MATERIALS = {"primitive": "gaussians", "degree": 0}  # highlights come from the light, and not from harmonics
 
 
@@ -35,9 +35,9 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "quick": Preset(2000, 1, 0.05, 300, 100_000),
-    "standard": Preset(4000, 3, 0.25, 680, 1_500_000),
-    "long": Preset(15_000, 4, 0.5, 1200, 4_000_000),
+    "quick": Preset(2000, 1, 0.05, 400, 100_000),
+    "standard": Preset(4000, 3, 0.25, 890, 1_500_000),
+    "long": Preset(12_000, 3, 0.5, 1500, 4_000_000),
 }
 
 
@@ -111,9 +111,9 @@ def _budget(views: Sequence[View], preset: Preset, primitive: str) -> int:
     pixels = sum(view.camera.width * view.camera.height for view in views) / math.sqrt(len(views))
     contrasts = torch.cat([_contrasts(view) for view in views[:: math.ceil(len(views) / _DETAIL_VIEWS)]])
     detailed, uneven = (int((contrasts > least).sum()) for least in (_DETAIL_CONTRAST, 0))
-    # Detail counts for less among much noise. A backdrop that is perfectly even has no noise to learn.
-    detail = detailed / len(contrasts) * detailed / max(1, uneven)
-    for_detail = _NEEDED_FOR_DETAIL[primitive] * preset.per_root_of_detail * math.sqrt(detail * pixels)
+    detail = pixels * detailed / len(contrasts)
+    clarity = detailed / max(1, uneven)  # a backdrop that is perfectly even has no noise to learn
+    for_detail = _NEEDED_FOR_DETAIL[primitive] * preset.per_root_of_detail * math.sqrt(detail) * clarity
     return max(_LEAST_BUDGET, round(min(preset.per_pixel * pixels, for_detail, preset.largest_budget)))
 
 

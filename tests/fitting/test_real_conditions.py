@@ -105,11 +105,13 @@ def test_the_budget_follows_the_detail_in_the_images(wall):
         image = torch.randint(128, 129 + noise, (800, 1000, 3), dtype=torch.uint8)
         image[:, :textured_columns] = torch.randint(256, (800, textured_columns, 3))
         views = [View("", wall.train[0].camera.resized(1000, 800), image)] * 36
-        return resolved_settings(Capture(views), torch.device("cpu"), "standard", {}).max_spheres
+        return resolved_settings(
+            Capture(views), torch.device("cpu"), "standard", {"primitive": "gaussians"}
+        ).max_spheres
 
     assert budget(0) == 5000
     assert budget(240) == pytest.approx(2 * budget(60), rel=0.05)
-    assert budget(250, noise=4) == pytest.approx(budget(250) / 2, rel=0.1)
+    assert budget(250, noise=4) == pytest.approx(budget(250) / 4, rel=0.1)
 
 
 def test_large_images_start_small_and_end_at_full_size(wall, monkeypatch):
