@@ -35,16 +35,15 @@ class Job:
 
     def __init__(self, inputs: Sequence[Any], settings: tuple[Any, ...]) -> None:
         """Takes the fields of `Inputs` and of `Settings`."""
-        self._placement, self._allocate = native.placement(inputs[0]), torch_internals.allocator(inputs[0])
+        self._placement, self.allocate = native.placement(inputs[0]), torch_internals.allocator(inputs[0])
         layout, own_settings = _plan(tuple([None if tensor is None else tensor.shape for tensor in inputs]), settings)
         self.layout = layout
-        self.inputs: list[Any] = [
-            None if tensor is None else tensor.contiguous() for tensor in inputs
-        ]  # the core only points here
-        for number, shape in layout.expansions:
-            self.inputs[number] = inputs[number].expand(shape).contiguous()
+        # The core only points to these.
+        self._inputs = [None if tensor is None else tensor.contiguous() for tensor in inputs]
+        for number, shape in layout.expansions.items():
+            self._inputs[number] = inputs[number].expand(shape).contiguous()
         positions, radii, scales, rotations, features, opacities, pose, intrinsics, background, depth_limit = (
-            self.inputs
+            self._inputs
         )
         pointers = _core.Inputs(
             positions=positions,
@@ -60,16 +59,8 @@ class Job:
         )
         self._job = _core.Job(layout.sizes, own_settings, layout.broadcasts, pointers)
 
-    def empty(self, shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
-        return self._allocate(shape, native.dense_strides(shape), dtype)
-
-    def empty_frame(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Image, alpha and depth."""
-        allocate, (image, plane) = self._allocate, self.layout.frame_arrays
-        return allocate(*image), allocate(*plane), allocate(*plane)
-
     def scratch(self, size: int) -> Tensor:
-        return self._allocate((size,), (1,), torch.uint8)
+        return self.allocate((size,), (1,), torch.uint8)
 
     def forward(self, frame: Any, lists: Tensor | None) -> None:
         if 0 not in self.layout.batch:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -15,22 +16,26 @@ MAX_PIXELS = 2_000_000_000  # over all views
 MAX_CHANNELS = 4096
 
 Shape = tuple[int, ...]
+Array = tuple[Shape, Shape, torch.dtype]
+"""The arguments that allocate a tensor."""
 
 _PER_PRIMITIVE = ("positions", "radii", "scales", "rotations", "opacities")
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Layout:
     """All that follows from the shapes of a render's inputs."""
 
+    shapes: tuple[Any, ...]  # of the inputs
     batch: Shape
     primitives: int
     pixels: Shape  # [*batch, H, W]
-    frame_arrays: tuple[tuple[Shape, Shape, torch.dtype], ...]  # how to allocate the image, and alpha or depth
+    image: Array
+    plane: Array  # alpha or depth
+    saved: Array
     list_bytes: int
     is_one_cloud: bool  # every view has the same primitives, whatever their features
-    expansions: tuple[
-        tuple[int, Shape], ...
-    ]  # the inputs whose broadcast the core cannot follow, and their full shapes
+    expansions: dict[int, Shape]  # the full shapes of the inputs whose broadcast the core cannot follow
     sizes: Any  # the core's Sizes
     broadcasts: Any  # the core's Broadcasts
 
@@ -46,12 +51,12 @@ def layout_of(shapes: tuple[Shape | None, ...], height: int, width: int, harmoni
     _check_limit("pixels over all views", views * height * width, MAX_PIXELS)
     _check_limit("channels in features", channels, MAX_CHANNELS)
 
-    broadcasts, expansions, is_one_cloud = {}, [], views > 1
+    broadcasts, expansions, is_one_cloud = {}, {}, views > 1
     for number, ((name, shape), rank) in enumerate(zip(named.items(), INPUT_RANKS, strict=True)):
         leading, own = ((), (0,)) if shape is None else (shape[:-rank], shape[-rank:])
         repeat = _period_and_rows(leading, batch)
         if repeat is None:
-            expansions.append((number, (*batch, *own)))
+            expansions[number] = (*batch, *own)
         period, rows = repeat or (1, views)
         broadcasts[name] = core.rendering.Broadcast(period=period, rows=rows, row_size=math.prod(own))
         is_one_cloud &= rows == 1 or name not in _PER_PRIMITIVE
@@ -67,16 +72,44 @@ def layout_of(shapes: tuple[Shape | None, ...], height: int, width: int, harmoni
     )
     pixels = (*batch, height, width)
     return Layout(
+        shapes=shapes,
         batch=batch,
         primitives=primitives,
         pixels=pixels,
-        frame_arrays=tuple((shape, dense_strides(shape), torch.float32) for shape in ((*pixels, channels), pixels)),
+        image=_array((*pixels, channels)),
+        plane=_array(pixels),
+        saved=_array((*pixels, core.rendering.saved_pixel_words), torch.int32),
         list_bytes=list_bytes(views, primitives, height, width),
         is_one_cloud=is_one_cloud,
-        expansions=tuple(expansions),
+        expansions=expansions,
         sizes=sizes,
         broadcasts=core.rendering.Broadcasts(**broadcasts),
     )
+
+
+class GradientLayout(NamedTuple):
+    """The core writes a whole row for each view, or one for their sum. It sums the features' gradient itself."""
+
+    summed: bool
+    arrays: dict[str, Array]
+    to_sum: dict[str, Shape]  # the inputs' shapes, where they are not those that the core writes
+
+
+@functools.lru_cache(maxsize=256)
+def gradient_layout(layout: Layout, wanted: tuple[bool, ...]) -> GradientLayout:
+    """`wanted` goes with the first fields of `Inputs`."""
+    numbers = {Inputs._fields[number]: number for number, want in enumerate(wanted) if want}
+    summed = layout.is_one_cloud and "pose" not in numbers and "intrinsics" not in numbers
+    arrays, to_sum = {}, {}
+    for name, number in numbers.items():
+        shape = tuple(layout.expansions.get(number, layout.shapes[number]))
+        if name != "features":
+            row = (layout.primitives,) if name in ("radii", "opacities") else shape[-INPUT_RANKS[number] :]
+            shape = (*(1,) * (len(shape) - len(row)), *row) if summed else (*layout.batch, *row)
+        arrays[name] = _array(shape)
+        if shape != layout.shapes[number]:
+            to_sum[name] = layout.shapes[number]
+    return GradientLayout(summed, arrays, to_sum)
 
 
 def list_bytes(views: int, primitives: int, height: int, width: int) -> int:
@@ -84,6 +117,10 @@ def list_bytes(views: int, primitives: int, height: int, width: int) -> int:
     rates = core.rendering
     per_view = rates.list_bytes_per_primitive * primitives + rates.list_bytes_per_pixel * height * width
     return views * per_view + rates.list_spare_bytes
+
+
+def _array(shape: Shape, dtype: torch.dtype = torch.float32) -> Array:
+    return shape, dense_strides(shape), dtype
 
 
 def _check_still_fit(shapes: dict[str, Any], height: int, width: int) -> None:

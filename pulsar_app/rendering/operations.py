@@ -15,7 +15,7 @@ from pulsar_app import native
 from pulsar_app.model.request import Inputs
 from pulsar_app.native.operation import keep, kept, operation
 from pulsar_app.rendering.job import Job, Settings
-from pulsar_app.rendering.layout import list_bytes
+from pulsar_app.rendering.layout import gradient_layout, list_bytes
 
 _core = native.core.rendering
 
@@ -39,10 +39,10 @@ def _fake_request(arguments: Sequence[Any]) -> tuple[Inputs, Settings, tuple[int
 
 def _forward(*arguments: Any) -> tuple[Tensor | None, ...]:
     job, saved, lists = _job(arguments), None, None
-    image, alpha, depth = job.empty_frame()
+    allocate, layout = job.allocate, job.layout
+    image, alpha, depth = allocate(*layout.image), allocate(*layout.plane), allocate(*layout.plane)
     if arguments[-1]:
-        saved = job.empty((*job.layout.pixels, _core.saved_pixel_words), torch.int32)
-        lists = job.scratch(job.layout.list_bytes)
+        saved, lists = allocate(*layout.saved), job.scratch(layout.list_bytes)
     job.forward(_core.Frame(image=image, alpha=alpha, depth=depth, saved=saved), lists)
     return image, alpha, depth, saved, lists
 
@@ -61,9 +61,8 @@ def _backward(*arguments: Any) -> list[Tensor]:
     """The gradients of the wanted inputs."""
     job = _job(arguments)
     image, alpha, depth, saved, lists, *upstream, wanted = arguments[_REQUEST_LENGTH:]
-    inputs = {name: tensor for name, tensor, want in zip(Inputs._fields, arguments, wanted, strict=False) if want}
-    summed = job.layout.is_one_cloud and "pose" not in inputs and "intrinsics" not in inputs
-    gradients = {name: job.empty(_gradient_shape(job, name, summed)) for name in inputs}
+    summed, arrays, to_sum = gradient_layout(job.layout, tuple(wanted))
+    gradients = {name: job.allocate(*array) for name, array in arrays.items()}
     if 0 in job.layout.pixels and "features" in gradients:
         gradients["features"].zero_()
     of_image, of_alpha, of_depth = [None if gradient is None else gradient.contiguous() for gradient in upstream]
@@ -74,17 +73,9 @@ def _backward(*arguments: Any) -> list[Tensor]:
         _core.Gradients(**(_NO_GRADIENTS | gradients)),
         summed,
     )
-    pairs = zip(gradients.values(), inputs.values(), strict=True)
-    return [g if g.shape == t.shape else g.sum_to_size(t.shape) for g, t in pairs]
-
-
-def _gradient_shape(job: Job, name: str, summed: bool) -> tuple[int, ...]:
-    """The core writes a whole row for each view, or one for their sum. It sums the features' gradient itself."""
-    shape = job.inputs[Inputs._fields.index(name)].shape
-    if name == "features":
-        return tuple(shape)
-    row = (job.layout.primitives,) if name in ("radii", "opacities") else shape[-1 if name == "intrinsics" else -2 :]
-    return (*(1,) * (len(shape) - len(row)), *row) if summed else (*job.layout.batch, *row)
+    for name, shape in to_sum.items():
+        gradients[name] = gradients[name].sum_to_size(shape)
+    return list(gradients.values())
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
