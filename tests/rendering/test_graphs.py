@@ -7,6 +7,7 @@ from operations import deterministic, no_waiting
 
 import pulsar_app as pa
 from pulsar_app import native
+from pulsar_app.rendering.renderer import render_harmonics
 
 pytestmark = pytest.mark.skipif(bool(native.cuda_problem()), reason="needs a GPU")
 
@@ -66,6 +67,26 @@ def test_a_graph_is_right_after_the_primitives_move_grow_and_leave(make, blend):
             change()
         graph.replay()
         torch.testing.assert_close(replayed, both_passes(tensors, view, blend), atol=0, rtol=0)
+
+
+@every_kind
+def test_harmonics_are_ready_for_the_blend_in_a_graph_too(make, blend):
+    """Their kernel runs beside the binning, and with this many either may end first."""
+    tensors, view = make(300_000, width=200, height=150, radii=(0.002, 0.02))
+    tensors = moved(tensors, "cuda") | {"features": torch.zeros(300_000, 48, device="cuda")}
+    draw(tensors, view, blend, render_harmonics)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = draw(tensors, view, blend, render_harmonics).image
+
+    for zoom in (1, 20):
+        tensors["intrinsics"][:2] *= zoom
+        tensors["features"][:, :3].uniform_(-1, 1)
+        colors = pa.shading.spherical_harmonics(tensors["features"].view(-1, 16, 3), tensors["positions"]) + 0.5
+        expected = draw(tensors | {"features": colors}, view, blend).image
+        graph.replay()
+        for image in (replayed, draw(tensors, view, blend, render_harmonics).image):
+            torch.testing.assert_close(image, expected, atol=1e-5, rtol=0)
 
 
 @every_kind

@@ -38,6 +38,15 @@ CudaScope::~CudaScope() {
   if (switched_) set_context(previous_);
 }
 
+bool can_overlap_kernels() {
+  constexpr int kFirstInGraphs = 12030, kHopper = 90;
+  int driver;
+  cudaFuncAttributes attributes;
+  check(cudaDriverGetVersion(&driver));
+  check(cudaFuncGetAttributes(&attributes, probe));
+  return minimum(driver, CUDART_VERSION) >= kFirstInGraphs && attributes.ptxVersion >= kHopper;
+}
+
 std::string cuda_problem(int index) {
   int driver = 0;
   cudaDriverGetVersion(&driver);

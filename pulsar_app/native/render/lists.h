@@ -45,25 +45,34 @@ struct Range {
   uint32_t begin, end;
 };
 
+// On a GPU each id comes with a key: see cuda/entries.cuh.
+struct alignas(8) ListEntry {
+  uint32_t key, id;
+};
+
 // Pointers into one block of memory, which Python keeps between the passes.
 struct Lists {
-  static constexpr int64_t kEntryBytes = 2 * sizeof(uint32_t);
+  static constexpr int64_t kEntryBytes = sizeof(ListEntry);
   static constexpr int64_t kBytesPerPrimitive = kFootprintBytes + 4 * kEntryBytes;
-  static constexpr int64_t kBytesPerPixel = 2 * kEntryBytes;  // for the bins' starts, and for more entries
+  static constexpr int64_t kBytesPerPixel = kEntryBytes / 2;  // for the bins' starts, and for more entries
   static constexpr int64_t kSpareBytes = 256;
+  static constexpr int kBinsPerLong = 3;  // at most one list in so many is long: see cuda/order.cuh
 
   struct Header {
     uint32_t shift;           // of the bins
     uint32_t segment_length;  // 0 unless the GPU cuts some list into segments
+    uint32_t long_length;     // on a GPU, lists at least this long go first
+    uint32_t long_count;
   };
 
   void* footprints;  // [B, N], by id; valid for the ids that are listed
   Header* header;
-  uint32_t* starts;   // the position of each bin's first entry, and one past the last of all
-  uint32_t* ids;      // by position
-  uint32_t* keys;     // by position, on a GPU: see cuda/entries.cuh
-  uint32_t capacity;  // in entries
-  int bin_bits;       // enough for the count of the finest bins
+  uint32_t* starts;     // the position of each bin's first entry, and one past the last of all
+  uint32_t* long_bins;  // on a GPU, those with long lists. Null for the tiniest images, which have no room
+  uint32_t* ids;        // by position, on the CPU
+  ListEntry* entries;   // in their place on a GPU
+  uint32_t capacity;    // in entries
+  int bin_bits;         // enough for the count of the finest bins
 
   static int64_t bytes(const Job& job) {
     return kBytesPerPrimitive * job.ids() + kBytesPerPixel * job.pixels() + kSpareBytes;
@@ -75,10 +84,15 @@ struct Lists {
     Header* const header = reinterpret_cast<Header*>(block + kFootprintBytes * job.ids());
     uint32_t* const starts = reinterpret_cast<uint32_t*>(header) + kGroup;
     const uint32_t most_bins = Bins(job, Bins::kFinestShift).count(job);
-    uint32_t* const ids = starts + (most_bins / kGroup + 1) * kGroup;
+    const uint32_t most_long = job.pixels() >= 2 * int64_t(most_bins) ? most_bins / kBinsPerLong : 0;
+    uint32_t* const long_bins = most_long ? starts + most_bins + 1 : nullptr;
+    uint32_t* const ids = starts + ((most_bins + most_long) / kGroup + 1) * kGroup;
     const int64_t room = (block + bytes(job) - reinterpret_cast<char*>(ids)) / kEntryBytes;
     const uint32_t capacity = minimum(room / kGroup * kGroup, kMostPairs);
-    return {block, header, starts, ids, ids + capacity, capacity, 32 - __builtin_clz(most_bins)};
+    return {block,    header,
+            starts,   long_bins,
+            ids,      reinterpret_cast<ListEntry*>(ids),
+            capacity, 32 - __builtin_clz(most_bins)};
   }
 
   template <class Primitive>

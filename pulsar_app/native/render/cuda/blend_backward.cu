@@ -1,13 +1,14 @@
 // Lanes work as footprints here: each sums its own pixels in registers, so a footprint costs one set of atomics a
 // patch. Where a hit's weight depends on those before it, the lanes first go over the batch as pixels, in order, and
-// leave a BlendedHit for each hit.
+// leave two numbers for each hit.
 #include "common/sums.cuh"
+#include "render/cuda/moments.cuh"
 #include "render/cuda/pixel_sums.cuh"
 
 namespace pulsar {
 namespace {
 
-constexpr int kReplayedAtOnce = 2, kSummedAtOnce = 2;
+constexpr int kReplayedAtOnce = 2;
 
 struct Outputs {
   Sums records, features;
@@ -23,18 +24,13 @@ struct alignas(16) Pixel {
   Replay replay;
 };
 
-// All that a footprint needs of a pixel whose hits have been replayed.
-template <class Primitive>
-struct alignas(16) ReplayedPixel {
-  typename Primitive::template Sample<float> sample;
-  float of_hit_depth;
-};
-
-template <class Primitive, int K>
+template <int K>
 struct Ordered {
-  PerLane<ReplayedPixel<Primitive>> pixels;
+  static constexpr int kPadding = 2;  // so that both ways through `hits` spread over the banks
+
   PerLane<Channels<K>> features;
-  float2 hits[kWarp][kWarp + 1];  // [slot, pixel], padded so that both ways through it spread over the banks
+  alignas(16) float2 hits[kWarp][kWarp + kPadding];  // [slot, pixel]: the weight and the moment_weight
+  float of_hit_depths[kWarp];
 };
 
 template <class Primitive>
@@ -42,10 +38,23 @@ struct Unordered {
   PerLane<Pixel<Primitive>> pixels;
 };
 
-template <class Blend, int K, class Primitive = typename Blend::Primitive>
-struct Shared : std::conditional_t<Blend::kOrdered, Ordered<Primitive, K>, Unordered<Primitive>> {
+template <class Blend, int K>
+struct Shared : std::conditional_t<Blend::kOrdered, Ordered<K>, Unordered<typename Blend::Primitive>> {
   typename Walk<Blend>::Shared walk;
   PerLane<Channels<K>> of_colours;
+};
+
+// What one patch adds to a primitive's gradients.
+template <class Primitive, int K>
+struct PatchSums {
+  GradientRecord<Primitive> record;
+  Channels<K> of_features;
+
+  __device__ bool any() const {
+    bool any = record.has_geometry();
+    for (const float value : of_features.at) any |= value != 0;
+    return any;
+  }
 };
 
 template <int K>
@@ -71,38 +80,93 @@ __device__ BlendedHit<float> replay_hit(const Job& job, const Blend& blend, Pixe
                       pixel.gradient.value(colour, fragment.depth), pixel.gradient.total);
 }
 
-__device__ bool matters(BlendedHit<float> hit) { return hit.weight != 0 || hit.slope != 0; }
-
-// As a pixel, replays the batch in order. Returns, as a footprint, the pixels where its hits matter.
-template <class Blend, int K>
-__device__ uint32_t replay_in_order(const Job& job, const Blend& blend, Walk<Blend>& walk,
-                                    Pixel<typename Blend::Primitive>& pixel, const Channels<K>& of_colour,
-                                    const Channels<K>& features, Shared<Blend, K>& shared) {
-  shared.features.put(features);
-  __syncwarp();
-  uint32_t mattering = 0;
+// As a pixel, replays the batch in order.
+template <bool kWithRays, class Blend, int K, class Primitive>
+__device__ void replay_in_order(const Job& job, const Blend& blend, Walk<Blend>& walk, Pixel<Primitive>& pixel,
+                                const Channels<K>& of_colour, Shared<Blend, K>& shared, RayGradient<float>& of_rays) {
+  constexpr int kSize = K > 4 ? 1 : kReplayedAtOnce;
   while (walk.covering) {
-    const NextBits<(K > 4 ? 1 : kReplayedAtOnce)> slots(walk.covering);
-    BlendedHit<float> blended[decltype(slots)::kSize];
+    const NextBits<kSize> slots(walk.covering);
+    float2 hits[kSize];
 #pragma unroll
-    for (int i = 0; i < slots.kSize; ++i) {
+    for (int i = 0; i < kSize; ++i) {
       const auto candidate = walk.candidate(slots.at[i]);
-      blended[i] = replay_hit(job, blend, pixel, candidate, intersect(job, pixel.sample, candidate), slots.exists[i],
-                              of_colour.dot(shared.features[slots.at[i]]));
+      const auto hit = intersect(job, pixel.sample, candidate);
+      const float colour = of_colour.dot(shared.features[slots.at[i]]);
+      const BlendedHit<float> blended = replay_hit(job, blend, pixel, candidate, hit, slots.exists[i], colour);
+      hits[i] = {blended.weight, moment_weight(pixel.sample, candidate, hit, blended.slope)};
+      if (kWithRays && blended.slope != 0) {
+        typename Primitive::template FootprintGradient<float> unused;
+        const auto gradient = blend.adjoint(job, pixel.sample, candidate, hit, blended, 0.f);
+        intersect_adjoint(job, pixel.sample, candidate, hit, gradient, unused, true, of_rays);
+      }
     }
 #pragma unroll
-    for (int i = 0; i < slots.kSize; ++i) {
-      if (matters(blended[i]))
-        shared.hits[slots.at[i]][threadIdx.x] = bit_cast<float2>(blended[i]), mattering |= 1u << slots.at[i];
+    for (int i = 0; i < kSize; ++i) {
+      if (slots.exists[i]) shared.hits[slots.at[i]][threadIdx.x] = hits[i];
     }
   }
-  __syncwarp();
-  return transposed(mattering);
+}
+
+// As a footprint, sums the hits that the pixels have replayed.
+template <class Blend, int K, class Primitive = typename Blend::Primitive>
+__device__ PatchSums<Primitive, K> sum_replayed(const Job& job, const Intrinsics& lens, const Patch& patch,
+                                                const Walk<Blend>& walk, const Shared<Blend, K>& shared,
+                                                bool with_depth) {
+  PatchSums<Primitive, K> sums;
+  const auto candidate = walk.candidate(threadIdx.x);
+  const float2* const hits = shared.hits[threadIdx.x];
+#pragma unroll(K > 4 ? 1 : Patch::kHeight)
+  for (int row = 0; row < Patch::kHeight; ++row) {
+    RowMoments moments;
+#pragma unroll
+    for (int column = 0; column < Patch::kWidth; ++column) {
+      const int lane = row * Patch::kWidth + column;
+      const float4 two = reinterpret_cast<const float4*>(hits)[lane / 2];
+      const Channels<K> of_colour = shared.of_colours[lane];
+      if (walk.covered >> lane & 1) {
+        sums.of_features.add(column % 2 ? two.z : two.x, of_colour);
+        moments.add(column, column % 2 ? two.w : two.y);
+      }
+    }
+    const auto middle =
+        Primitive::template Sample<float>::through(job, lens, patch.top + row, patch.left + AlongRow::kMiddle);
+    add_row(job, lens, middle, candidate, moments, sums.record.geometry);
+  }
+  for (uint32_t lanes = with_depth ? walk.covered : 0; lanes;) {
+    const int lane = pop_highest(lanes);
+    of_centre_depth(sums.record.geometry) += hits[lane].x * shared.of_hit_depths[lane];
+  }
+  return sums;
+}
+
+// As a footprint, replays and sums its own hits, where their order does not matter.
+template <bool kWithRays, class Blend, int K, class Primitive = typename Blend::Primitive>
+__device__ PatchSums<Primitive, K> sum_unordered(const Job& job, const Blend& blend, const Walk<Blend>& walk,
+                                                 const Channels<K>& features, const Shared<Blend, K>& shared,
+                                                 RayGradient<float>& of_rays) {
+  PatchSums<Primitive, K> sums;
+  const auto candidate = walk.candidate(threadIdx.x);
+  for (uint32_t lanes = walk.covered; lanes;) {
+    const int lane = pop_highest(lanes);
+    auto pixel = shared.pixels[lane];
+    const Channels<K> of_colour = shared.of_colours[lane];
+    const auto hit = intersect(job, pixel.sample, candidate);
+    const BlendedHit<float> blended = replay_hit(job, blend, pixel, candidate, hit, true, of_colour.dot(features));
+    if (blended.weight == 0 && blended.slope == 0) continue;
+    sums.of_features.add(blended.weight, of_colour);
+    const float of_depth = blended.weight * pixel.gradient.of_hit_depth;
+    const auto gradient = blend.adjoint(job, pixel.sample, candidate, hit, blended, of_depth);
+    intersect_adjoint(job, pixel.sample, candidate, hit, gradient, sums.record.geometry, kWithRays, of_rays);
+  }
+  return sums;
 }
 
 template <class Primitive, int K>
-__device__ void add_to_primitive(const Job& job, int view, uint32_t index, GradientRecord<Primitive> record,
-                                 const Channels<K>& of_features, const Outputs& out, SumPass pass) {
+__device__ void add_to_primitive(const Job& job, int view, uint32_t index, PatchSums<Primitive, K> sums,
+                                 const Outputs& out, SumPass pass) {
+  GradientRecord<Primitive>& record = sums.record;
+  const Channels<K>& of_features = sums.of_features;
   if (out.records.count) {
     constexpr int kQuads = GradientRecord<Primitive>::kFloats / 4;
     struct Quads {
@@ -128,7 +192,7 @@ __device__ void skip_segments(const Blend& blend, const Segments& segments, cons
                               const Channels<K>& of_colour, Pixel<typename Blend::Primitive>& pixel) {
   PixelSums<K> before;
   for (int number = 0; number < segment.number; ++number) {
-    before.append(blend, segments.sums<PixelSums<K>>(segment.patch, segment.list, number));
+    before.append(blend, *segments.sums<PixelSums<K>>(segment.patch, segment.list, number));
   }
   PixelGradient<float>& gradient = pixel.gradient;
   pixel.replay.state = before.state;
@@ -136,17 +200,23 @@ __device__ void skip_segments(const Blend& blend, const Segments& segments, cons
                     gradient.of_hit_depth * (before.depths - gradient.depth * before.weights);
 }
 
-// kWithRays adds the rays' part of the intrinsics' gradient, which few want and which is a fifth of the arithmetic.
 // The first blocks take the segments of the lists that are cut, and the rest take the other lists whole.
+__device__ Segment own_work(const Job& job, const Lists& lists, const Segments& segments, const TileOrder& order) {
+  if (blockIdx.x < segments.blocks()) return segments.own_segment(job, lists);
+  const uint32_t number = blockIdx.x - segments.blocks(), first_count = order.first_count(lists);
+  return segments.whole_list(lists, number < first_count ? order.first(job, lists, number)
+                                                         : order.other<Patch>(job, lists, number - first_count));
+}
+
+// kWithRays adds the rays' part of the intrinsics' gradient, which few want and which is a fifth of the arithmetic.
 template <class Blend, int K, bool kWithRays>
-__global__ void __launch_bounds__(Patch::kThreads)
-    blend_backward_kernel(Job job, Blend blend, Lists lists, Segments segments, Backward backward, Outputs out,
-                          SumPass pass) {
+__global__ void __launch_bounds__(kThreadsInBlock)
+    blend_backward_kernel(Job job, Blend blend, Lists lists, Segments segments, TileOrder order, Backward backward,
+                          Outputs out, SumPass pass) {
   using Primitive = typename Blend::Primitive;
-  __shared__ Shared<Blend, K> all_shared[Patch::kPerTile];
-  Shared<Blend, K>& shared = all_shared[threadIdx.y];
-  const bool takes_segment = blockIdx.x < segments.blocks();
-  const Segment segment = takes_segment ? segments.own_segment(job, lists) : segments.own_whole_list(job, lists);
+  __shared__ Shared<Blend, K> all_shared[kWarpsInBlock];
+  Shared<Blend, K>& shared = all_shared[warp_in_block()];
+  const Segment segment = own_work(job, lists, segments, order);
   if (!segment.exists) return;
   const Patch& patch = segment.patch;
   const Range range = segment.range();
@@ -157,59 +227,34 @@ __global__ void __launch_bounds__(Patch::kThreads)
   if (live) own.gradient = load_upstream(job, patch, backward, own_of_colour);
   if constexpr (Blend::kOrdered) {
     if (live && segment.number > 0) skip_segments(blend, segments, segment, own_of_colour, own);
-    shared.pixels.put({own.sample, own.gradient.of_hit_depth});
+    shared.of_hit_depths[threadIdx.x] = own.gradient.of_hit_depth;
   } else {
     shared.pixels.put(own);
   }
   shared.of_colours.put(own_of_colour);
 
+  const Intrinsics lens = intrinsics_of(job, patch.view);
   RayGradient<float> of_rays;
   Walk<Blend> walk(job, blend, lists, patch, shared.walk, own.replay.reached(range));
-  while (true) {
-    Channels<K> features;
-    const auto load_features = [&](uint32_t index) {
-      features = Channels<K>::load(job, job.features_of(patch.view, index));
-    };
-    if (!walk.next(live, load_features)) break;
+  const typename Channels<K>::Table all_features(job, job.features.of(patch.view));
+  for (Channels<K> features; walk.next(live, [&](uint32_t index) { features = all_features[index]; });) {
     live = own.replay.end > walk.last_candidate().position + 1;
-    uint32_t pixels = walk.covered;
-    if constexpr (Blend::kOrdered) pixels = replay_in_order(job, blend, walk, own, own_of_colour, features, shared);
-    if (!pixels) continue;
-
-    const auto candidate = walk.candidate(threadIdx.x);
-    GradientRecord<Primitive> record;
-    Channels<K> of_features;
-    bool was_used = Blend::kOrdered;
-    while (pixels) {
-      const NextBits<(K > 4 || !Blend::kOrdered ? 1 : kSummedAtOnce)> lanes(pixels);
-#pragma unroll
-      for (int i = 0; i < lanes.kSize; ++i) {
-        auto pixel = shared.pixels[lanes.at[i]];
-        const Channels<K> of_colour = shared.of_colours[lanes.at[i]];
-        const auto hit = intersect(job, pixel.sample, candidate);
-        BlendedHit<float> blended;
-        float of_hit_depth;
-        if constexpr (Blend::kOrdered) {
-          blended = bit_cast<BlendedHit<float>>(shared.hits[threadIdx.x][lanes.at[i]]);
-          of_hit_depth = pixel.of_hit_depth;
-          if (!lanes.exists[i]) blended = {0, 0};
-        } else {
-          blended = replay_hit(job, blend, pixel, candidate, hit, lanes.exists[i], of_colour.dot(features));
-          if (!matters(blended)) continue;
-          was_used = true, of_hit_depth = pixel.gradient.of_hit_depth;
-        }
-        of_features.add(blended.weight, of_colour);
-        const float of_depth = blended.weight * of_hit_depth;
-        const auto gradient = blend.adjoint(job, pixel.sample, candidate, hit, blended, of_depth);
-        intersect_adjoint(job, pixel.sample, candidate, hit, gradient, record.geometry, kWithRays, of_rays);
-      }
+    PatchSums<Primitive, K> sums;
+    if constexpr (Blend::kOrdered) {
+      shared.features.put(features);
+      __syncwarp();
+      replay_in_order<kWithRays>(job, blend, walk, own, own_of_colour, shared, of_rays);
+      __syncwarp();
+      if (walk.covered) sums = sum_replayed(job, lens, patch, walk, shared, backward.upstream.depth);
+    } else {
+      sums = sum_unordered<kWithRays>(job, blend, walk, features, shared, of_rays);
     }
-    if (was_used) add_to_primitive(job, patch.view, walk.index, record, of_features, out, pass);
+    if (sums.any()) add_to_primitive(job, patch.view, walk.index, sums, out, pass);
   }
 
   if constexpr (kWithRays) {
-    const auto partial = of_rays.to_camera(intrinsics_of(job, patch.view), [](float lane) { return warp_sum(lane); });
-    const int64_t at = (int64_t(blockIdx.x) * Patch::kPerTile + threadIdx.y) * gridDim.y + blockIdx.y;
+    const auto partial = of_rays.to_camera(lens, [](float lane) { return warp_sum(lane); });
+    const int64_t at = (int64_t(blockIdx.x) * kWarpsInBlock + warp_in_block()) * gridDim.y + blockIdx.y;
     if (threadIdx.x == 0) out.rays[at] = partial;
   }
 }
@@ -229,20 +274,21 @@ BlendGradients run(const Cuda& cuda, const Job& job, Blend blend, const Lists& l
   const uint32_t tiles = tile_count(job);
   const int parts = channel_parts(job);
   const bool with_rays = Primitive::kDependsOnRays && wanted.intrinsics;
-  const int64_t ray_partials = with_rays ? int64_t(tiles) * Patch::kPerTile * parts : 0;
+  const int64_t ray_partials = with_rays ? int64_t(tiles) * kWarpsInBlock * parts : 0;
   std::tie(out.records.values, out.rays, out.records.fixed, out.features.fixed) = memory.take(
       Array<float>{out.records.count}, Array<CameraGradient>{ray_partials}, fixed(out.records), fixed(out.features));
 
-  // The rays' partial sums have one place for each patch, so with them no list is cut.
+  // The rays' partial sums have one place for each patch, so with them no list is cut or goes first.
   Segments segments = with_rays ? Segments() : Segments(job);
+  const TileOrder order = with_rays ? TileOrder() : TileOrder(job, lists);
   if (Blend::kOrdered) sum_segments(cuda, job, lists, segments, memory);
   compute_sums(cuda, backward.deterministic, {out.records, out.features}, [&](SumPass pass) {
     with_part_size(job, [&](auto k) {
       constexpr int K = decltype(k)::value;
       const auto kernel = with_rays ? blend_backward_kernel<Blend, K, Primitive::kDependsOnRays>
                                     : blend_backward_kernel<Blend, K, false>;
-      launch_patches(cuda, kernel, dim3(segments.blocks() + tiles, parts), job, blend, lists, segments, backward, out,
-                     pass);
+      launch_patches(cuda, kernel, dim3(segments.blocks() + order.most_first() + tiles, parts), job, blend, lists,
+                     segments, order, backward, out, pass);
     });
   });
   return {out.records.values, {out.rays, ray_partials / job.views}};

@@ -13,22 +13,39 @@ struct Channels {
   static __device__ int first() { return blockIdx.y * K; }
 
   // This part of a row of C channels. Zeros past its end, or for a null row.
-  static __device__ Channels load(const Job& job, const float* row) {
-    Channels part;
-    if (!row) return part;
-    row += first();
-    const int count = job.channels - first();
+  static __device__ Channels load(const Job& job, const float* row) { return row ? Table(job, row)[0] : Channels(); }
+
+  // The same for each of consecutive rows.
+  class Table {
+   public:
+    __device__ Table(const Job& job, const float* rows)
+        : first_(rows + first()),
+          stride_(job.channels),
+          count_(job.channels - first()),
+          in_quads_((reinterpret_cast<uintptr_t>(rows) / sizeof(float) | job.channels) % 4 == 0) {}
+
+    __device__ Channels operator[](uint32_t index) const {
+      const float* const row = first_ + uint64_t(index) * stride_;
+      Channels part;
+      if (in_quads_) {
 #pragma unroll
-    for (int c = 0; c < K; c += 4) {
-      if (is_whole_quad(row, c, count)) {
-        const float4 quad = __ldg(reinterpret_cast<const float4*>(row + c));
-        part.at[c] = quad.x, part.at[c + 1] = quad.y, part.at[c + 2] = quad.z, part.at[c + 3] = quad.w;
+        for (int c = 0; c < K; c += 4) {
+          const float4 quad = c == 0 || c < count_ ? __ldg(reinterpret_cast<const float4*>(row + c)) : float4{};
+          part.at[c] = quad.x, part.at[c + 1] = quad.y, part.at[c + 2] = quad.z, part.at[c + 3] = quad.w;
+        }
       } else {
-        for (int i = c; i < c + 4; ++i) part.at[i] = i < count ? __ldg(row + i) : 0;
+#pragma unroll
+        for (int c = 0; c < K; ++c) part.at[c] = c == 0 || c < count_ ? __ldg(row + c) : 0;
       }
+      return part;
     }
-    return part;
-  }
+
+   private:
+    const float* first_;
+    uint32_t stride_;
+    int count_;
+    bool in_quads_;
+  };
 
   // Calls whole(channel, float4) where the row allows 16-byte accesses, and single(channel, float) elsewhere.
   template <class Whole, class Single>

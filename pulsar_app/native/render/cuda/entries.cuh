@@ -20,25 +20,29 @@ struct EntryKeys {
     return {lists.bin_bits, minimum((32 - lists.bin_bits) / kEdges, int(kMostEdgeBits))};
   }
 
-  // The box must touch the bin.
-  __device__ uint32_t make(Bins bins, int view, int row, int column, Box box) const {
-    const auto edge = [&](int number, int pixel, int bin) {
-      const int in_bin = min(max(pixel - (bin << bins.shift), 0), (1 << bins.shift) - 1);
-      return uint32_t(in_bin >> (bins.shift - edge_bits)) << first_bit(number);
-    };
-    return (bins.at(view, row, column) + 1) | edge(kLeft, box.left, column) | edge(kRight, box.right - 1, column) |
-           edge(kTop, box.top, row) | edge(kBottom, box.bottom - 1, row);
+  // A box of pixels as its first and last cells, in the whole image.
+  __device__ Box cells(Box box, int shift) const {
+    const auto cell = [&](int pixel) { return uint16_t(pixel >> (shift - edge_bits)); };
+    return {cell(box.left), cell(box.right - 1), cell(box.top), cell(box.bottom - 1)};
+  }
+
+  // The cells must touch the bin.
+  __device__ uint32_t make(uint32_t bin, int row, int column, Box cells) const {
+    const int x = column << edge_bits, y = row << edge_bits, last = (1 << edge_bits) - 1;
+    return (bin + 1) | max(cells.left - x, 0) << first_bit(kLeft) | min(cells.right - x, last) << first_bit(kRight) |
+           max(cells.top - y, 0) << first_bit(kTop) | uint32_t(min(cells.bottom - y, last)) << first_bit(kBottom);
   }
 };
 
 // Tells which pixels of a patch are within an entry's edges. The lanes hold a table of the answer for each edge.
 class EdgeTables {
  public:
+  template <class Patch>
   __device__ EdgeTables(const Lists& lists, const Patch& patch) : keys_(EntryKeys::of(lists)) {
     const int shift = lists.header->shift, cell = 1 << (shift - keys_.edge_bits);
     const int in_bin = (threadIdx.x & ((1 << keys_.edge_bits) - 1)) * cell;
     const int x = (patch.left >> shift << shift) + in_bin, y = (patch.top >> shift << shift) + in_bin;
-    within_[EntryKeys::kLeft] = ~patch.lanes_left_of(x), within_[EntryKeys::kRight] = patch.lanes_left_of(x + cell);
+    within_[EntryKeys::kLeft] = patch.lanes_from(x), within_[EntryKeys::kRight] = patch.lanes_left_of(x + cell);
     within_[EntryKeys::kTop] = ~patch.lanes_above(y), within_[EntryKeys::kBottom] = patch.lanes_above(y + cell);
   }
 
@@ -47,7 +51,7 @@ class EdgeTables {
     uint32_t lanes = kAllLanes;
 #pragma unroll
     for (int edge = 0; edge < EntryKeys::kEdges; ++edge) {
-      lanes &= __shfl_sync(kAllLanes, within_[edge], key >> keys_.first_bit(edge) & (kWarp - 1));
+      lanes &= __shfl_sync(kAllLanes, within_[edge], key >> keys_.first_bit(edge));
     }
     return lanes;
   }

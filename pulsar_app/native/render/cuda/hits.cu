@@ -5,9 +5,9 @@ namespace pulsar {
 namespace {
 
 template <class Blend>
-__global__ void __launch_bounds__(Patch::kThreads)
+__global__ void __launch_bounds__(kThreadsInBlock)
     hits_kernel(Job job, Blend blend, Lists lists, const SavedPixel* saved, HitLists out) {
-  __shared__ typename Walk<Blend>::Shared walks[Patch::kPerTile];
+  __shared__ typename Walk<Blend>::Shared walks[kWarpsInBlock];
   const Patch patch = Patch::in_tile(job, blockIdx.x);
   const auto sample = patch.sample<typename Blend::Primitive>(job);
   Replay replay(patch, saved);
@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(Patch::kThreads)
 
   HitList hits;
   const Range list = patch.list(job, lists);
-  Walk<Blend> walk(job, blend, lists, patch, walks[threadIdx.y], past_winner ? list : replay.reached(list));
+  Walk<Blend> walk(job, blend, lists, patch, walks[warp_in_block()], past_winner ? list : replay.reached(list));
   const auto matters = [&](const typename Blend::Primitive::Candidate& candidate) {
     if constexpr (Blend::kOneWinner) {
       if (past_winner) return candidate.bound <= sample.distance_at(job, hits.last_depth);

@@ -7,13 +7,15 @@ namespace pulsar {
 
 // Bit j of lane i becomes bit i of lane j.
 __device__ inline uint32_t transposed(uint32_t bits) {
-  uint32_t low = 0xffff;
+  bits = __byte_perm(bits, __shfl_xor_sync(kAllLanes, bits, 16), threadIdx.x & 16 ? 0x3276 : 0x5410);
+  bits = __byte_perm(bits, __shfl_xor_sync(kAllLanes, bits, 8), threadIdx.x & 8 ? 0x3715 : 0x6240);
+  uint32_t low = 0x0f0f0f0f;
 #pragma unroll
-  for (int step = 16; step; step /= 2, low ^= low << step) {
+  for (int step = 4; step; step /= 2, low ^= low << step) {
     const uint32_t other = __shfl_xor_sync(kAllLanes, bits, step);
     const bool upper = threadIdx.x & step;
     const uint32_t kept = upper ? ~low : low, rotated = __funnelshift_l(other, other, upper ? kWarp - step : step);
-    bits = (bits & kept) | (rotated & ~kept);
+    asm("lop3.b32 %0, %0, %1, %2, 0xe4;" : "+r"(bits) : "r"(rotated), "r"(kept));  // kept ? bits : rotated
   }
   return bits;
 }
@@ -21,7 +23,7 @@ __device__ inline uint32_t transposed(uint32_t bits) {
 // Finding the highest bit is one instruction, and the lowest two.
 __device__ inline int pop_highest(uint32_t& bits) {
   const int highest = 31 - __clz(bits);
-  bits &= ~(1u << (highest & (kWarp - 1)));
+  bits &= __funnelshift_l(~1u, ~1u, highest);
   return highest;
 }
 

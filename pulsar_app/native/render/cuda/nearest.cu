@@ -21,7 +21,7 @@ __device__ void copy_features(const Job& job, const Patch& patch, const float* s
 // Lets the listed spheres improve on `best`. Returns one past the list position of the one that wins, or 0.
 __device__ uint32_t find_nearest(const Job& job, const Rasterized& spheres, const Patch& patch, Range list,
                                  DepthEntry& best) {
-  __shared__ Walk<Nearest>::Shared walks[Patch::kPerTile];
+  __shared__ Walk<Nearest>::Shared walks[kWarpsInBlock];
   const Nearest blend(job);
   const Lists& lists = spheres.lists;
   const Ray<float> ray = patch.sample<SolidSphere>(job);
@@ -30,14 +30,15 @@ __device__ uint32_t find_nearest(const Job& job, const Rasterized& spheres, cons
   };
   uint32_t end = 0;
   bool live = patch.inside;
-  for (Walk<Nearest> walk(job, blend, lists, patch, walks[threadIdx.y], list); walk.next(live);) {
+  for (Walk<Nearest> walk(job, blend, lists, patch, walks[warp_in_block()], list); walk.next(live);) {
     while (walk.covering) {
       const SphereCandidate sphere = walk.candidate(pop_highest(walk.covering));
       if (!may_win(sphere)) break;
       const SphereHit<float> hit = intersect(job, ray, sphere);
       const float depth = surface_depth(ray, sphere.ball, hit);
       if (!hit.exists || depth > depth_of(best)) continue;
-      const uint32_t index = spheres.indices ? spheres.indices[lists.ids[sphere.position]] : walk.index_of(sphere);
+      const uint32_t index =
+          spheres.indices ? spheres.indices[lists.entries[sphere.position].id] : walk.index_of(sphere);
       if (depth_entry(depth, index) < best) best = depth_entry(depth, index), end = sphere.position + 1;
     }
     live = live && may_win(walk.last_candidate());
@@ -45,7 +46,7 @@ __device__ uint32_t find_nearest(const Job& job, const Rasterized& spheres, cons
   return end;
 }
 
-__global__ void __launch_bounds__(Patch::kThreads) resolve_kernel(Job job, Rasterized spheres, Frame out) {
+__global__ void __launch_bounds__(kThreadsInBlock) resolve_kernel(Job job, Rasterized spheres, Frame out) {
   const Patch patch = Patch::in_tile(job, blockIdx.x);
   DepthEntry best = spheres.depth_buffer && patch.inside ? spheres.depth_buffer[patch.pixel] : kEmptyEntry;
   const Range list = patch.list(job, spheres.lists);

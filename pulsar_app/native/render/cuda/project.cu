@@ -26,8 +26,8 @@ void list_primitives(const Cuda& cuda, const Job& job, const Lists& lists, float
   with_blend(job, [&](auto blend) {
     launch(cuda, project_kernel<decltype(blend)>, loop.blocks(), loop.kThreads, job, blend, loop, binning);
   });
-  if (colours) evaluate_colours(cuda, job, binning.footprints.keys, colours);
   binning.fill_lists(cuda, job);
+  if (colours) evaluate_colours(cuda, job, binning.keys, colours);
 }
 
 }  // namespace pulsar

@@ -6,6 +6,33 @@ namespace {
 // With the camera's gradient, each block leaves a partial sum of it, and one block adds those.
 constexpr int kMostBlocksWithCamera = 4096, kMostBlocks = 1 << 16;
 
+// Writes one primitive's gradients for one view, or summed over all views. Adds to the camera's, unless that is null.
+template <class Primitive>
+__device__ void write_gradients(const Job& job, int first_view, uint32_t index, const void* records,
+                                const InputGradients& out, CameraGradient* of_camera) {
+  using Values = typename Primitive::template Values<float>;
+  using Record = GradientRecord<Primitive>;
+  const bool with_colours = records_hold_colours(job, out);
+  const int end_view = out.summed ? job.views : first_view + 1;
+  Values sum{};
+  float colour[Record::kColourChannels] = {};
+  for (int view = first_view; view < end_view; ++view) {
+    const Record record = static_cast<const Record*>(records)[int64_t(view) * job.primitives + index];
+    // Only what was drawn has a gradient, so this also keeps out the values that are not finite.
+    if (record.has_geometry()) {
+      const Values values = Values::of(job, view, index);
+      sum = sum + Primitive::project_adjoint(job, Camera::of(job, view), values, record.geometry, of_camera);
+    }
+    if (!with_colours) continue;
+    float* const of_features = out.features + job.features.offset(view) + int64_t(index) * job.channels;
+    for (int c = 0; c < Record::kColourChannels; ++c) {
+      colour[c] = record.colour[c] + (job.features.rows == 1 ? colour[c] : 0);
+      if (c < job.channels && (job.features.rows > 1 || view + 1 == end_view)) of_features[c] = colour[c];
+    }
+  }
+  sum.store(out, int64_t(first_view) * job.primitives + index);
+}
+
 template <class Primitive, bool kWithCamera>
 __global__ void __launch_bounds__(PrimitiveLoop::kThreads)
     project_backward_kernel(Job job, PrimitiveLoop loop, const void* records, InputGradients out,

@@ -6,15 +6,15 @@ namespace {
 // One thread draws a whole box, and a warp waits for its largest. Past this, sorting and stopping early is quicker.
 constexpr int kLargestArea = 7 * 7;
 // Of the larger spheres, in each view. A huge cloud seldom has many, so it is not given the memory to list them all.
-constexpr int kMostListed = 1 << 22;
+constexpr int kMostListed = 1 << 21;
 constexpr int kMostRasterizingBlocks = 1 << 14, kMostProjectingBlocks = 512;
 
 struct Listed {
   int per_view;
-  uint32_t* counts;   // [B], with those that found no place
+  uint32_t* lasts;    // [B]: the last place given out, even if past the end. They start at -1, as the depth buffer does
   uint32_t* indices;  // [B, per_view]
 
-  __device__ uint32_t count(int view) const { return min(counts[view], uint32_t(per_view)); }
+  __device__ uint32_t count(int view) const { return min(lasts[view] + 1, uint32_t(per_view)); }
 };
 
 __device__ void draw(const Job& job, const Intrinsics& lens, const SphereFootprint& footprint, int view, uint32_t index,
@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(PrimitiveLoop::kThreads)
     const auto sphere = SolidSphere::project(job, camera, SphereValues<float>::of(job, view, index));
     const SphereFootprint footprint = SolidSphere::pack(job, Nearest(job), sphere);
     if (footprint.bounds.area() == 0) return;
-    const uint32_t place = footprint.bounds.area() > kLargestArea ? atomicAdd(listed.counts + view, 1u) : ~0u;
+    const uint32_t place = footprint.bounds.area() > kLargestArea ? atomicAdd(listed.lasts + view, 1u) + 1 : ~0u;
     if (place >= uint32_t(listed.per_view)) return draw(job, camera, footprint, view, index, depth_buffer);
     listed.indices[view * listed.per_view + place] = index;
   });
@@ -73,19 +73,19 @@ Rasterized rasterize_small_spheres(const Cuda& cuda, const Job& job, float* colo
   large.primitives = minimum(job.primitives, kMostListed);
   Listed listed{large.primitives};
   DepthEntry* depth_buffer;
-  std::tie(depth_buffer, listed.counts, listed.indices) =
+  std::tie(depth_buffer, listed.lasts, listed.indices) =
       memory.take(Array<DepthEntry>{job.pixels()}, Array<uint32_t>{job.views}, Array<uint32_t>{large.ids()});
   static_assert(kEmptyEntry == ~DepthEntry(0));
-  check(cudaMemsetAsync(depth_buffer, 0xff, job.pixels() * sizeof(DepthEntry), cuda.stream));
-  check(cudaMemsetAsync(listed.counts, 0, job.views * sizeof(uint32_t), cuda.stream));
+  const size_t bytes = reinterpret_cast<char*>(listed.lasts + job.views) - reinterpret_cast<char*>(depth_buffer);
+  check(cudaMemsetAsync(depth_buffer, 0xff, bytes, cuda.stream));
   const PrimitiveLoop all(job.views, job.primitives, kMostRasterizingBlocks);
   launch(cuda, rasterize_kernel, all.blocks(), all.kThreads, job, all, depth_buffer, listed);
 
   const Binning binning(cuda, large, temporary_lists(large, memory), memory);
   const PrimitiveLoop places(job.views, large.primitives, kMostProjectingBlocks);
   launch(cuda, project_listed_kernel, places.blocks(), places.kThreads, job, places, listed, binning);
-  if (colours) evaluate_colours(cuda, job, nullptr, colours);
   binning.fill_lists(cuda, large);
+  if (colours) evaluate_colours(cuda, job, nullptr, colours);
   return {depth_buffer, binning.lists, listed.indices};
 }
 

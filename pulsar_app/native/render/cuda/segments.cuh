@@ -5,11 +5,8 @@
 // That numbers the segments without a pass to find them.
 #pragma once
 
-#include <thrust/binary_search.h>
-#include <thrust/execution_policy.h>
-
 #include "render/cuda/channels.cuh"
-#include "render/cuda/patch.cuh"
+#include "render/cuda/order.cuh"
 
 namespace pulsar {
 
@@ -47,12 +44,12 @@ class Segments {
     slots_ = minimum<int64_t>(kMostSlots, job.ids() / (kIdsPerSlot * minimum(channel_parts(job), 2)));
   }
 
-  PULSAR_FN uint32_t blocks() const { return slots_ * kTilesAcross * kTilesAcross; }
+  PULSAR_FN uint32_t blocks() const { return slots_ * kTilesInBin; }
   int64_t sums_count(int parts) const { return int64_t(slots_) * kSide * kSide * parts; }
 
   // How long the segments would be, or 0 if no list may be cut.
   __device__ uint32_t length_for(uint32_t pairs, int shift) const {
-    return slots_ > 0 && shift <= kCoarsestShift ? max(uint32_t(kShortest), (pairs + slots_ - 1) / slots_) : 0;
+    return slots_ > 0 && shift == kShift ? max(uint32_t(kShortest), (pairs + slots_ - 1) / slots_) : 0;
   }
 
   __device__ SplitList split(const Lists& lists, Range list) const {
@@ -60,10 +57,11 @@ class Segments {
     return {list, length, length > 0 && size >= kFewestInList * length ? int(size / length) : 1};
   }
 
-  template <class Sums>
-  __device__ Sums& sums(const Patch& patch, const SplitList& list, int number) const {
+  // Those of the lane's first pixel, which the others follow.
+  template <class Sums, class Patch>
+  __device__ Sums* sums(const Patch& patch, const SplitList& list, int number) const {
     const int64_t slot = int64_t(list.segment(number).begin / list.length) * gridDim.y + blockIdx.y;
-    return static_cast<Sums*>(scratch)[(slot * kSide + patch.row % kSide) * kSide + patch.column % kSide];
+    return static_cast<Sums*>(scratch) + (slot * kSide + patch.row % kSide) * kSide + patch.column % kSide;
   }
 
   // For the first blocks() blocks: the segment that starts in this block's slot, if any.
@@ -71,34 +69,29 @@ class Segments {
     const uint32_t length = lists.header->segment_length;
     if (length == 0) return {Patch(job, 0, 0, 0), {}, 0, false};
     const uint32_t slot = blockIdx.x % slots_, tile = blockIdx.x / slots_, last = (slot + 1) * length - 1;
-    const Bins bins(job, lists.header->shift);
     const uint32_t* const starts = lists.starts;
-    const uint32_t bin = thrust::upper_bound(thrust::seq, starts, starts + bins.count(job), last) - starts - 1;
-    const uint32_t bin_row = bin / bins.columns;
-
-    const int down = (tile / kTilesAcross * Patch::kPerTile + threadIdx.y) * Patch::kHeight;
-    const int across = tile % kTilesAcross * Patch::kWidth, side = 1 << bins.shift;
-    const Patch patch(job, bin_row / bins.rows, bin_row % bins.rows * side + down, bin % bins.columns * side + across);
+    const uint32_t bin =
+        first_where(0, Bins(job, kShift).count(job), [&](uint32_t at) { return starts[at] > last; }) - 1;
     const SplitList list = split(lists, {starts[bin], starts[bin + 1]});
     const int number = (last - list.whole.begin) / length;
-    return {patch, list, number, list.count > 1 && number < list.count && max(down, across) < side};
+    return {Patch::in_bin(job, bin, tile), list, number, list.count > 1 && number < list.count};
   }
 
-  // For the blocks after those, one a tile: its list, unless that is cut.
-  __device__ Segment own_whole_list(const Job& job, const Lists& lists) const {
-    const Patch patch = Patch::in_tile(job, blockIdx.x - blocks());
-    const SplitList list = split(lists, patch.list(job, lists));
-    return {patch, list, 0, list.count == 1};
+  // A tile's list, unless that is cut.
+  __device__ Segment whole_list(const Lists& lists, const Turn<Patch>& turn) const {
+    const SplitList list = split(lists, turn.list);
+    return {turn.patch, list, 0, turn.exists && list.count == 1};
   }
 
  private:
-  static constexpr int kFewestPrimitives = 1
-                                           << 15;  // with fewer, the longest list is brief and the extra launch is not
+  // With fewer, the longest list is brief and the extra launch is not.
+  static constexpr int kFewestPrimitives = 1 << 15;
   // Short segments are quick to walk, but a pixel goes through their sums one by one, and every slot costs memory.
   static constexpr uint32_t kShortest = 1024;
   static constexpr int kMostSlots = 1024, kIdsPerSlot = 512;
-  static constexpr int kCoarsestShift = 4;  // coarser bins mean large footprints, which keep many warps busy as it is
-  static constexpr int kSide = 1 << kCoarsestShift, kTilesAcross = kSide / Patch::kWidth;
+  static constexpr int kShift =
+      Bins::kFinestShift;  // coarser bins mean large footprints, which keep many warps busy as it is
+  static constexpr int kSide = 1 << kShift;
 
   uint32_t slots_ = 0;
 };

@@ -1,8 +1,8 @@
 // A warp's walk along its bin's list.
 //
-// It gathers a batch: the next 32 footprints that touch a pixel still at work. Each lane then has two roles. It is one
-// pixel, with a bit for each footprint of the batch that covers it, and one footprint, with a bit for each pixel that
-// it covers. A lane visits only its own bits, so small footprints do not leave most of the warp idle.
+// It gathers a batch: the next 32 footprints that touch a pixel still at work. Each lane then has two roles. It is a
+// pixel or two, with a bit for each footprint of the batch that covers them, and one footprint, with a bit for each
+// lane that it covers. A lane visits only its own bits, so small footprints do not leave most of the warp idle.
 #pragma once
 
 #include "render/cuda/entries.cuh"
@@ -11,24 +11,28 @@
 
 namespace pulsar {
 
-template <class Blend>
-class Walk {
-  using Primitive = typename Blend::Primitive;
-  using Candidate = typename Primitive::Candidate;
+template <class Candidate>
+struct WalkMemory {
   static constexpr int kLoadsInFlight = 3;  // for each lane, to hide the latency of long lists
   static constexpr int kQueueSize = (kLoadsInFlight + 1) * kWarp;
 
-  struct alignas(8) Entry {
+  struct alignas(8) Queued {
     uint32_t position, id;
   };
 
- public:
-  struct Shared {
-    PerLane<Candidate> batch;  // from the last slot down
-    Entry queue[kQueueSize];   // a ring
-  };
+  PerLane<Candidate> batch;  // from the last slot down
+  Queued queue[kQueueSize];  // a ring
+};
 
-  uint32_t index = 0;  // as a footprint, if it covers any pixel: its primitive
+template <class Blend, class Patch = pulsar::Patch>
+class Walk {
+  using Primitive = typename Blend::Primitive;
+  using Candidate = typename Primitive::Candidate;
+
+ public:
+  using Shared = WalkMemory<Candidate>;
+
+  uint32_t index = 0;  // as a footprint: its primitive
   uint32_t covered;    // as a footprint: the live pixels that it may hit
   uint32_t covering;   // as a pixel: the slots of the batch to test, highest first
 
@@ -36,28 +40,27 @@ class Walk {
                   Range range)
       : job_(job), blend_(blend), lists_(lists), patch_(patch), shared_(shared), edges_(lists, patch), rest_(range) {}
 
-  // Moves on to the next batch, for the lanes whose pixels are `live`. False if there is none. Each lane that has a
-  // footprint calls also_load(index), whose loads then wait together with the footprint's.
+  // Moves on to the next batch, for the lanes whose pixels are `live`. False if there is none. Each lane
+  // calls also_load(index), whose loads then wait together with the footprint's.
   template <class Load>
   __device__ bool next(bool live, Load also_load) {
     const uint32_t live_lanes = __ballot_sync(kAllLanes, live);
     if (!live_lanes) return false;
     __syncwarp();
     while (tail_ - head_ < kWarp && rest_.begin < rest_.end) fill_queue(live_lanes);
-    size_ = min(tail_ - head_, uint32_t(kWarp));
-    if (size_ == 0) return false;
+    const uint32_t size = min(tail_ - head_, uint32_t(kWarp));
+    if (size == 0) return false;
     __syncwarp();
 
-    covered = 0;
-    if (const uint32_t in_batch = kWarp - 1 - threadIdx.x; in_batch < size_) {
-      const Entry entry = shared_.queue[(head_ + in_batch) % kQueueSize];
-      const auto footprint = load_footprint<Primitive>(lists_, entry.id);
-      index = entry.id - first_id();
-      also_load(index);
-      shared_.batch.put(Candidate::of(job_, blend_, patch_.view, footprint, entry.position));
-      covered = patch_.template lanes_covered<Primitive>(job_, footprint) & live_lanes;
-    }
-    head_ += size_;
+    // Lanes past the end of the batch repeat its last footprint, and cover nothing.
+    const uint32_t in_batch = kWarp - 1 - threadIdx.x;
+    const auto entry = shared_.queue[(head_ + min(in_batch, size - 1)) % kQueueSize];
+    const auto footprint = load_footprint<Primitive>(lists_, entry.id);
+    index = entry.id - first_id();
+    also_load(index);
+    head_ += size;
+    shared_.batch.put(Candidate::of(job_, blend_, patch_.view, footprint, entry.position));
+    covered = patch_.template lanes_covered<Primitive>(job_, footprint) & (in_batch < size ? live_lanes : 0);
     covering = transposed(covered);
     __syncwarp();
     return true;
@@ -68,26 +71,30 @@ class Walk {
   }
 
   __device__ Candidate candidate(int slot) const { return shared_.batch[slot]; }
-  __device__ Candidate last_candidate() const { return candidate(kWarp - size_); }
-  __device__ uint32_t index_of(const Candidate& candidate) const { return lists_.ids[candidate.position] - first_id(); }
+  __device__ Candidate last_candidate() const { return candidate(0); }
+  __device__ uint32_t index_of(const Candidate& candidate) const {
+    return lists_.entries[candidate.position].id - first_id();
+  }
 
  private:
+  static constexpr int kLoadsInFlight = Shared::kLoadsInFlight, kQueueSize = Shared::kQueueSize;
+
   __device__ uint32_t first_id() const { return patch_.view * job_.primitives; }
 
   __device__ void fill_queue(uint32_t live_lanes) {
-    uint32_t ids[kLoadsInFlight], keys[kLoadsInFlight];
+    ListEntry entries[kLoadsInFlight];
     const auto position = [&](int load) { return rest_.begin + load * kWarp + threadIdx.x; };
 #pragma unroll
     for (int load = 0; load < kLoadsInFlight; ++load) {
       const uint32_t at = min(position(load), rest_.end - 1);
-      keys[load] = __ldg(lists_.keys + at), ids[load] = __ldg(lists_.ids + at);
+      entries[load] = bit_cast<ListEntry>(__ldg(reinterpret_cast<const uint2*>(lists_.entries + at)));
     }
 #pragma unroll
     for (int load = 0; load < kLoadsInFlight; ++load) {
-      const bool wanted = ((edges_.lanes_within(keys[load]) & live_lanes) != 0) & (position(load) < rest_.end);
+      const bool wanted = ((edges_.lanes_within(entries[load].key) & live_lanes) != 0) & (position(load) < rest_.end);
       const uint32_t wanting = __ballot_sync(kAllLanes, wanted);
       const uint32_t place = tail_ + __popc(wanting & ((1u << threadIdx.x) - 1));
-      if (wanted) shared_.queue[place % kQueueSize] = {position(load), ids[load]};
+      if (wanted) shared_.queue[place % kQueueSize] = {position(load), entries[load].id};
       tail_ += __popc(wanting);
     }
     rest_.begin += kLoadsInFlight * kWarp;
@@ -100,7 +107,7 @@ class Walk {
   Shared& shared_;
   const EdgeTables edges_;
   Range rest_;  // of the list, not yet queued
-  uint32_t head_ = 0, tail_ = 0, size_ = 0;
+  uint32_t head_ = 0, tail_ = 0;
 };
 
 // What a pixel saved, for the passes that go over the forward pass's hits again.

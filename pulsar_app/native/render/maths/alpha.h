@@ -11,7 +11,6 @@ class Alpha {
   using Primitive = SoftPrimitive;
   using Candidate = typename Primitive::Candidate;
   static constexpr bool kOneWinner = false, kOrdered = true;
-  static constexpr int kKeyBits = 32;
 
   PULSAR_FN explicit Alpha(const Job& job) : tolerance_(job.tolerance) {}
 
@@ -41,9 +40,9 @@ class Alpha {
 
   template <class R>
   PULSAR_FN Step<R> add(BlendState<R>& state, const Candidate&, const Fragment<R>& fragment, MaskOf<R> used) const {
-    const R alpha = select(used, fragment.alpha, R(0.f)), weight = alpha * state.transmittance;
-    state.transmittance = state.transmittance * (1.f - alpha);
-    return {1.f, weight};
+    const R alpha = select(used, fragment.alpha, R(0.f)), in_front = state.transmittance;
+    state.transmittance = mul_add(-alpha, in_front, in_front);
+    return {1.f, alpha * in_front};
   }
 
   PULSAR_FN Step<float> append(BlendState<float>& state, const BlendState<float>& later, float) const {

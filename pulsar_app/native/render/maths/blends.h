@@ -3,7 +3,7 @@
 // - Primitive: what it draws.
 // - kOneWinner: one hit takes the whole pixel.
 // - kOrdered: a hit's weight depends on those before it. Otherwise replay leaves the pixel as it is.
-// - key, kKeyBits, bound: the order in which footprints are taken, and what a key promises about those from there on.
+// - key, bound: the order in which footprints are taken, and what a key promises about those from there on.
 // - fragment: what the blend reads off one hit.
 // - done, add, append (unless there is one winner): whether a pixel may stop, and the step of one hit or of many.
 // - stop (if ordered): ends a pixel at its depth limit.

@@ -17,7 +17,6 @@ class Nearest {
  public:
   using Primitive = SolidSphere;
   static constexpr bool kOneWinner = true, kOrdered = false;
-  static constexpr int kKeyBits = 32;
 
   PULSAR_FN explicit Nearest(const Job&) {}
 

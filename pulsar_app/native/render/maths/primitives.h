@@ -44,31 +44,4 @@ PULSAR_FN bool records_hold_colours(const Job& job, const InputGradients& out) {
   return out.features && out.of_geometry() && job.channels <= GradientRecord<Gaussian>::kColourChannels && one_writer;
 }
 
-// Writes one primitive's gradients for one view, or summed over all views. Adds to the camera's, unless that is null.
-template <class Primitive>
-PULSAR_FN void write_gradients(const Job& job, int first_view, uint32_t index, const void* records,
-                               const InputGradients& out, CameraGradient* of_camera) {
-  using Values = typename Primitive::template Values<float>;
-  using Record = GradientRecord<Primitive>;
-  const bool with_colours = records_hold_colours(job, out);
-  const int end_view = out.summed ? job.views : first_view + 1;
-  Values sum{};
-  float colour[Record::kColourChannels] = {};
-  for (int view = first_view; view < end_view; ++view) {
-    const Record record = static_cast<const Record*>(records)[int64_t(view) * job.primitives + index];
-    // Only what was drawn has a gradient, so this also keeps out the values that are not finite.
-    if (record.has_geometry()) {
-      const Values values = Values::of(job, view, index);
-      sum = sum + Primitive::project_adjoint(job, Camera::of(job, view), values, record.geometry, of_camera);
-    }
-    if (!with_colours) continue;
-    float* const of_features = out.features + job.features.offset(view) + int64_t(index) * job.channels;
-    for (int c = 0; c < Record::kColourChannels; ++c) {
-      colour[c] = record.colour[c] + (job.features.rows == 1 ? colour[c] : 0);
-      if (c < job.channels && (job.features.rows > 1 || view + 1 == end_view)) of_features[c] = colour[c];
-    }
-  }
-  sum.store(out, int64_t(first_view) * job.primitives + index);
-}
-
 }  // namespace pulsar

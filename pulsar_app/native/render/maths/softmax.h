@@ -10,7 +10,6 @@ class Softmax {
  public:
   using Primitive = SolidSphere;
   static constexpr bool kOneWinner = false, kOrdered = false;
-  static constexpr int kKeyBits = 16;
 
   PULSAR_FN explicit Softmax(const Job& job)
       : far_(job.far),
@@ -102,7 +101,7 @@ class Softmax {
 
  private:
   static constexpr float kKeySteps = 32768;  // from far to near
-  static constexpr uint32_t kLastKey = (1u << kKeyBits) - 1;
+  static constexpr uint32_t kLastKey = 0xffff;
   static constexpr float kLeastCloseness = 3e-8f;  // a hit that rounds onto the rim must not zero the denominator
   static constexpr float kLeastOffset = 1e-12f;    // a ray through the centre gets no sideways gradient
 
