@@ -4,12 +4,14 @@ namespace pulsar {
 namespace {
 
 // Reading footprints from shared memory is what bounds the blend, and neighbours mostly want the same ones, so a lane
-// takes two pixels. Long lists are the exception: there it is the time of a single warp that counts.
-using WidePatch = PatchOf<2>;
+// takes two pixels. Long lists are an exception: there it is the time of a single warp that counts.
+// So are blends without an order, which stop after too few hits to gain from it unless the channels are many.
+template <class Blend, int K>
+using UsualPatch = PatchOf<(Blend::kOrdered || K > 4 ? 2 : 1)>;
 
 // On a multiprocessor, which caps the registers of each.
-template <int K>
-constexpr int kFewestBlocks = K > 4 ? 8 : 14;
+template <class Blend, int K>
+constexpr int kFewestBlocks = K > 4 ? 8 : (Blend::kOrdered ? 14 : 16);
 
 template <class Blend, int K>
 struct Shared {
@@ -142,13 +144,13 @@ __device__ void blend_patch(const Job& job, const Blend& blend, const Lists& lis
 }
 
 template <class Blend, int K>
-__global__ void __launch_bounds__(kThreadsInBlock, kFewestBlocks<K>)
+__global__ void __launch_bounds__(kThreadsInBlock, (kFewestBlocks<Blend, K>))
     blend_kernel(Job job, Blend blend, Lists lists, Segments segments, TileOrder order, Frame out) {
   const uint32_t first_count = order.first_count(lists);
   if (blockIdx.x < first_count)
     return blend_patch<K>(job, blend, lists, segments, order.first(job, lists, blockIdx.x), out);
-  const uint32_t tile = ((blockIdx.x - first_count) * kWarpsInBlock + warp_in_block()) / WidePatch::kPerTile;
-  blend_patch<K>(job, blend, lists, segments, order.other<WidePatch>(job, lists, tile), out);
+  const uint32_t tile = ((blockIdx.x - first_count) * kWarpsInBlock + warp_in_block()) / UsualPatch<Blend, K>::kPerTile;
+  blend_patch<K>(job, blend, lists, segments, order.other<UsualPatch<Blend, K>>(job, lists, tile), out);
 }
 
 }  // namespace
@@ -171,12 +173,13 @@ void blend_pixels(const Cuda& cuda, const Job& job, const Lists& lists, const Fr
   Segments segments(job);
   sum_segments(cuda, job, lists, segments, memory);
   const TileOrder order(job, lists);
-  const dim3 grid(order.most_first() + ceil_div(tile_count(job) * int64_t(WidePatch::kPerTile), kWarpsInBlock),
-                  channel_parts(job));
   with_part_size(job, [&](auto k) {
     with_summing_blend(job, [&](auto blend) {
-      launch_patches(cuda, blend_kernel<decltype(blend), decltype(k)::value>, grid, job, blend, lists, segments, order,
-                     out);
+      using Blend = decltype(blend);
+      constexpr int K = decltype(k)::value;
+      const int64_t patches = int64_t(tile_count(job)) * UsualPatch<Blend, K>::kPerTile;
+      const dim3 grid(order.most_first() + ceil_div(patches, kWarpsInBlock), channel_parts(job));
+      launch_patches(cuda, blend_kernel<Blend, K>, grid, job, blend, lists, segments, order, out);
     });
   });
 }

@@ -121,8 +121,9 @@ __device__ inline bool touches(const GaussianFootprint& gaussian, Bins bins, int
 template <class Primitive>
 __device__ uint32_t emit_pairs(const Job& job, const Binning& binning, const Ranked& ranked, Bins bins, ListEntry* out,
                                RadixSort& sort) {
-  constexpr int kMostEach = 12;  // pairs for one search. With more, the threads of a block outgrow the cache
-  constexpr int kAtOnce = 4;     // a whole sector, and as many footprints as there are registers to wait for
+  // Pairs for one search. With more, what the threads of a block are reading outgrows the cache.
+  constexpr int kMostEach = Primitive::kFillsBox ? 8 : 4;
+  constexpr int kAtOnce = 4;  // a whole sector, and as many footprints as there are registers to wait for
   __shared__ uint32_t chunk_starts[Grid::kMostBlocks];
   uint32_t pairs;
   chunk_starts[threadIdx.x] =

@@ -29,7 +29,7 @@ __device__ void draw(const Job& job, const Intrinsics& lens, const SphereFootpri
       DepthEntry* const at = depth_buffer + job.pixel(view, row, column);
       const DepthEntry entry = depth_entry(surface_depth(ray, sphere.ball, hit), index);
       // A plain read turns most away, and a stale one costs only the atomic.
-      if (entry < __ldcg(at)) atomicMin(at, entry);
+      if (entry < __ldca(at)) atomicMin(at, entry);
     }
     if (++column == box.right) column = box.left, ++row;
   }
