@@ -38,8 +38,7 @@ def draw(scene: SceneDescription, camera: Camera | None, output: str) -> Frame:
     del kept
     _kept.pop(scene, None)  # frees its memory first
     renderer, inventory = Renderer(resolve(scene)), Inventory(_settings_of(scene))
-    # Each backward pass needs a graph of its own.
-    if not needs_gradient(*inventory.tensors) and torch_internals.can_bypass_dispatcher(*inventory.tensors):
+    if torch_internals.can_bypass_dispatcher(*inventory.tensors) and not _would_hold_a_graph(scene, inventory):
         _kept[scene] = _Kept(scene, renderer, inventory)
     return renderer.draw_views(camera, output)
 
@@ -47,14 +46,16 @@ def draw(scene: SceneDescription, camera: Camera | None, output: str) -> Frame:
 class _Kept:
     def __init__(self, scene: SceneDescription, renderer: Renderer, inventory: Inventory) -> None:
         self.renderer, self._inventory = renderer, inventory
-        self._settings, self._layouts = _settings_of(scene), self._layouts_now()
-        self._learned = [tensor for tensor in inventory.tensors if tensor.requires_grad]
-        in_place = Counter(id(tensor) for item in scene.objects for tensor in _read_in_place(item.cloud))
-        others = Counter(map(id, inventory.tensors)) - in_place  # one tensor may be a cloud's and a material's too
-        renderer.scene.look.watch(tensor for tensor in inventory.tensors if id(tensor) in others)
+        self._settings = _settings_of(scene)
+        self._is_learned = any(tensor.requires_grad for tensor in inventory.tensors)
+        self._layouts = self._layouts_now()
+        in_place = [tensor for item in scene.objects for tensor in _read_in_place(item.cloud)]
+        renderer.scene.look.watch(_without(inventory.tensors, in_place))
         self._steady_output: str | None = None  # that of the last frame, if it derived nothing from the points
 
     def draw_if_current(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame | None:
+        if self._records_gradients():
+            self.renderer.begin_graph()
         if output == self._steady_output:
             frame = self._draw_and_then_check(scene, camera, output)
         else:
@@ -80,19 +81,40 @@ class _Kept:
         return (
             all(map(operator.is_, _settings_of(scene), self._settings))
             and self._inventory.is_current()
-            and not (self._learned and torch.is_grad_enabled())
             and not torch_internals.is_transformed(self._inventory.tensors)
             and self._layouts_now() == self._layouts
             and self.renderer.scene.look.renew()
         )
 
-    def _layouts_now(self) -> tuple[bool, list[Any]]:
+    def _records_gradients(self) -> bool:
+        return self._is_learned and torch.is_grad_enabled()
+
+    def _layouts_now(self) -> tuple[bool, bool, list[Any]]:
         """Assigning to `.data` changes a layout. What is made in inference mode serves no later backward pass."""
         layouts = [(t.data_ptr(), t.shape, t.stride(), t.dtype, t.requires_grad) for t in self._inventory.tensors]
-        return torch.is_inference_mode_enabled(), layouts
+        return torch.is_inference_mode_enabled(), self._records_gradients(), layouts
 
 
 _kept: weakref.WeakKeyDictionary[SceneDescription, _Kept] = weakref.WeakKeyDictionary()
+
+
+def _would_hold_a_graph(scene: SceneDescription, inventory: Inventory) -> bool:
+    """Each backward pass needs a graph of its own, and a renderer makes one anew only for how things look."""
+    if not needs_gradient(*inventory.tensors):
+        return False
+    looks: list[Any] = [scene.exposure, scene.background]
+    for light in scene.lights or ():
+        looks += light.color, light.intensity
+    for item in scene.objects:
+        looks += item.cloud.colors, item.cloud.harmonics, item.cloud.normals
+        looks += item.material.color, item.material.roughness, item.material.metallic
+    return needs_gradient(*_without(inventory.tensors, looks))
+
+
+def _without(tensors: list[Tensor], some: list[Any]) -> list[Tensor]:
+    """A tensor in two roles, such as a cloud's and a material's, stays unless `some` has it twice."""
+    others = Counter(map(id, tensors)) - Counter(map(id, some))
+    return [tensor for tensor in tensors if id(tensor) in others]
 
 
 def _beside_later_work(device: torch.device) -> Callable[[], AbstractContextManager[Any]]:

@@ -235,3 +235,40 @@ def test_a_tensor_that_was_read_ahead_is_read_again_when_a_later_frame_needs_it(
     after = scene.render(VIEW).image
     assert (after - before).abs().max() > 0.1
     assert_close(after, copy.deepcopy(scene).render(VIEW).image)
+
+
+@pytest.mark.parametrize("kind", ["spheres", "splats"])
+@pytest.mark.parametrize("sky", [False, True])
+def test_a_kept_renderer_gives_each_frame_its_own_gradients(device, kind, sky):
+    cloud, roughness = cloud_of(kind, device), torch.rand(COUNT, device=device)
+    scene = scene_of(pa.SceneObject(cloud, material=pa.Material(roughness=roughness, unlit=False)), ground=True)
+    scene.clip = (-9, -9, -9), (0.5, 9, 9)
+    scene.lights.append(pa.EnvironmentLight(shadows=sky))
+    leaves = [roughness, *([cloud.colors, cloud.normals] if kind == "spheres" else [cloud.harmonics])]
+    for light in scene.lights:
+        light.intensity = torch.tensor(0.5, device=device)
+        leaves.append(light.intensity)
+    for leaf in leaves:
+        leaf.requires_grad_()
+
+    def gradients(scene):
+        return torch.autograd.grad(scene.render(VIEW).image.square().sum(), leaves)
+
+    with torch.no_grad():
+        scene.render(VIEW)
+    for leaf in (roughness, leaves[1], leaves[-1]):
+        leaf.data.mul_(0.7)
+        first, renderer = gradients(scene), renderer_of(scene)
+        watched = len(renderer.scene.look._watched)
+        assert all(gradient.any() for gradient in first)
+        assert_close(gradients(scene), first, atol=1e-3, rtol=1e-3)
+        assert renderer_of(scene) is renderer and len(renderer.scene.look._watched) == watched
+    assert_close(first, gradients(replace(scene)), atol=1e-3, rtol=1e-3)
+
+
+def test_a_learned_roughness_that_is_also_the_radius_takes_a_new_renderer(device):
+    sizes = torch.full((COUNT,), 0.3, device=device, requires_grad=True)
+    scene = scene_of(pa.SceneObject(cloud_of("spheres", device), sizes, pa.Material(roughness=sizes), scale=0.9))
+    first, second = (torch.autograd.grad(scene.render(VIEW).image.sum(), sizes)[0] for _ in range(2))
+    assert first.any()
+    assert_close(first, second, atol=1e-3, rtol=1e-3)

@@ -75,3 +75,15 @@ def test_finishing_matches_its_twin(device, behind, clamped, interleaved):
     picture = screen.finished(planes, behind, clamped=clamped)
     assert picture.is_contiguous()
     assert_close(picture, planes.finished(behind, clamped=clamped), equal_nan=True)
+
+
+@pytest.mark.parametrize("samples", [2, 3])
+@pytest.mark.parametrize("used", [(0,), (1,), (2,), (0, 1, 2)])
+def test_shrinking_has_its_twins_gradients(device, samples, used):
+    planes = Planes(*(plane.requires_grad_() for plane in random_planes(device, interleaved=True)))
+    weights = [torch.randn_like(plane) for plane in planes.shrunk(samples)]
+
+    def gradients(small):
+        return torch.autograd.grad(sum((small[i] * weights[i]).sum() for i in used), planes, materialize_grads=True)
+
+    assert_close(gradients(screen.shrunk(planes, samples)), gradients(planes.shrunk(samples)), atol=1e-4, rtol=1e-4)

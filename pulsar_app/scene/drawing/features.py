@@ -46,7 +46,10 @@ def pack(
             continue
         first, *others = each = [values.get(name, (0.0,) * width) for values in objects]
         if is_uniform(name, first) and all(_are_equal(first, other) for other in others):
-            uniform[name] = column(first, device)
+            if memo is not None and isinstance(first, float | int | tuple):  # saves a copy to the device
+                uniform[name] = memo.constant(column, first, device, slot=(slot, name))
+            else:
+                uniform[name] = column(first, device)
         else:
             varying.append((width, each))
             channels[name] = slice(start, start := start + width)
@@ -72,8 +75,15 @@ def _are_equal(a: Any, b: Any) -> bool:
 def _features(varying: list[tuple[int, list[Any]]], counts: Sequence[int], device: torch.device) -> Tensor:
     blocks = []
     for width, each in varying:
-        rows = [on_device(v, device).reshape(-1, width).expand(n, -1) for v, n in zip(each, counts, strict=True)]
+        rows = [_rows(on_device(value, device), count, width) for value, count in zip(each, counts, strict=True)]
         blocks.append(rows[0] if len(rows) == 1 else torch.cat(rows))
     if not blocks:
         return torch.zeros(sum(counts), 1, dtype=torch.float32, device=device)
     return blocks[0].contiguous() if len(blocks) == 1 else torch.cat(blocks, 1)
+
+
+def _rows(values: Tensor, count: int, width: int) -> Tensor:
+    """`[count, width]`. Even a view that changes nothing is a step of the backward pass."""
+    if values.shape[1:] != (width,):
+        values = values.reshape(-1, width)
+    return values if len(values) == count else values.expand(count, -1)

@@ -29,18 +29,27 @@ _SUN_SOFTNESS = 0.004  # at the least
 class Lighting:
     def __init__(self, scene: ResolvedScene) -> None:
         self._scene, self._memo, self._device = scene, scene.memo, scene.device
+        self._aimed: dict[tuple[int, int], PreparedLight] = {}
 
     @functools.cached_property
     def lights(self) -> list[PreparedLight]:
         prepared = []
         for slot, light in enumerate(self._scene.lights):
-            prepared += [self._prepared(lamp, (slot, index)) for index, lamp in enumerate(self._lamps(light, slot))]
+            power = self._power(light, slot)
+            for index, lamp in enumerate(self._lamps(light, slot, power)):
+                if (key := (slot, index)) not in self._aimed:
+                    self._aimed[key] = self._prepared(lamp, key)
+                prepared.append(self._aimed[key]._replace(power=lamp.power))
             if isinstance(light, AmbientLight):
-                prepared.append(PreparedLight("ambient", self._power(light, slot)))
+                prepared.append(PreparedLight("ambient", power))
             elif isinstance(light, EnvironmentLight):
-                power, axes, maps = self._power(light, slot), self._axes(light, slot), self._prefiltered(light, slot)
+                axes, maps = self._axes(light, slot), self._prefiltered(light, slot)
                 prepared.append(PreparedLight("sky" if light.shadows else "environment", power, axes, maps=maps))
         return prepared
+
+    def forget_powers(self) -> None:
+        """`lights` will work them out again, and keep its shadow maps."""
+        vars(self).pop("lights", None)
 
     @functools.cached_property
     def baked(self) -> dict[ResolvedObject, Tensor]:
@@ -65,12 +74,13 @@ class Lighting:
         """The floor and the shadow on it, or None if no light casts one."""
         floor = Floor(self._scene)
         for slot, light in enumerate(self._scene.lights):
-            for index, lamp in enumerate(self._lamps(light, slot)):
+            power = self._power(light, slot)
+            for index, lamp in enumerate(self._lamps(light, slot, power)):
                 floor.add_lamp(lamp, (slot, index))
             if isinstance(light, AmbientLight):
-                floor.add_even_light(self._power(light, slot), None, slot)
+                floor.add_even_light(power, None, slot)
             elif isinstance(light, EnvironmentLight) and not light.shadows:
-                floor.add_even_light(self._power(light, slot), self._prefiltered(light, slot), slot)
+                floor.add_even_light(power, self._prefiltered(light, slot), slot)
         if self._skies:
             floor.add_skies(self._sky_powers.sum(0), self._sky_samples)
         shadow = floor.shadow()
@@ -104,8 +114,7 @@ class Lighting:
         axes = [self._axes(light, slot) for slot, light in self._skies.items()]
         return self._memo.constant(sample_skies, daylights, axes, shares)
 
-    def _lamps(self, light: Light, slot: int) -> list[Lamp]:
-        power = self._power(light, slot)
+    def _lamps(self, light: Light, slot: int, power: Tensor) -> list[Lamp]:
         if isinstance(light, DirectionalLight):
             return [Lamp(power, light.shadows, True, light.direction, light.softness)]
         if isinstance(light, PointLight):
@@ -125,7 +134,8 @@ class Lighting:
         return PreparedLight(kind, lamp.power, column(lamp.aim, self._device), shadows)
 
     def _power(self, light: Light, slot: int) -> Tensor:
-        return self._memo.differentiable(_power, light.color, light.intensity, self._device, slot=slot)
+        color = self._memo.differentiable(_linear_color, light.color, self._device, slot=slot)
+        return self._memo.differentiable(_power, color, light.intensity, slot=slot)
 
     def _prefiltered(self, light: EnvironmentLight, slot: int) -> environment.Prefiltered:
         image = self._daylight(light, slot).sky if light.shadows else light.image
@@ -150,8 +160,13 @@ def _sun_lamps(suns: Sequence[Sun], axes: Tensor, power: Tensor) -> list[Lamp]:
     return lamps
 
 
-def _power(color: Vector, intensity: Scalar, device: torch.device) -> Tensor:
-    return srgb_to_linear(column(color, device)) * column(intensity, device)
+def _linear_color(color: Vector, device: torch.device) -> Tensor:
+    return srgb_to_linear(column(color, device))
+
+
+def _power(color: Tensor, intensity: Scalar) -> Tensor:
+    factor = on_device(intensity, color.device)
+    return color * (factor.reshape(-1, 1) if factor.ndim else factor)
 
 
 def _prefiltered(image: Tensor | None, device: torch.device) -> environment.Prefiltered:

@@ -97,11 +97,15 @@ def _as_texture(plane: Tensor) -> Tensor:
 def _job(plan: _Plan, tensors: Sequence[Tensor], starts: Mapping[int, int]) -> Any:
     """`starts` says where the wanted parameters' gradients lie among the sums, by their places in `tensors`."""
 
-    def filled(value: Any) -> Any:
-        if isinstance(value, _Input):
-            tensor = tensors[value.place].float().contiguous()
-            return (tensor, starts.get(value.place, -1)) if value.is_parameter else tensor
-        return {key: filled(each) for key, each in value.items()} if isinstance(value, dict) else value
+    def filled(arguments: dict[Any, Any]) -> dict[Any, Any]:
+        values = arguments.copy()
+        for key, value in arguments.items():
+            if type(value) is _Input:
+                tensor = tensors[value.place].float().contiguous()
+                values[key] = (tensor, starts.get(value.place, -1)) if value.is_parameter else tensor
+            elif type(value) is dict:
+                values[key] = filled(value)
+        return values
 
     job = core.lighting.Job(**filled(plan[0][1]))
     for method, arguments in plan[1:]:
@@ -144,7 +148,9 @@ class _Lighting(torch.autograd.Function):
             scratch=sums.new_empty(job.scratch_bytes, dtype=torch.uint8),
         )
         gradients = d_frame + [None] * (len(tensors) - 3)
-        for place, total in zip(learned, sums.sum(0).split(sizes), strict=True):
+        for place, total in zip(
+            learned, (sums[0] if len(sums) == 1 else sums.sum(0)).split_with_sizes(sizes), strict=True
+        ):
             gradients[place] = total.view(tensors[place].shape)
         return None, *gradients
 

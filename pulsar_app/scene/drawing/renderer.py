@@ -28,6 +28,10 @@ class Renderer:
         self._lighting = Lighting(scene)
         self._gatherer = Gatherer(scene, self._lighting)
 
+    def begin_graph(self) -> None:
+        """Lets later frames have a backward pass of their own, to colours, materials, normals and lights' powers."""
+        self._lighting.forget_powers()
+
     def draw(self, camera: Camera, output: str = "display", draft: Draft | None = None) -> Frame:
         """One camera's picture. `output` is one of `OUTPUTS`."""
         if torch.is_autocast_enabled(self.scene.device.type):

@@ -1,13 +1,16 @@
-"""The passes over a whole picture, each as a kernel or two. Tracers, and gradients, take their twins in plain torch."""
+"""The passes over a whole picture, each as a kernel or two. Tracers take their twins in plain torch."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pulsar_app import torch_internals
 from pulsar_app.model.camera import Camera
 from pulsar_app.native import core, dense_strides, placement
 from pulsar_app.native.operation import needs_gradient
-from pulsar_app.scene.drawing.compositing import Planes
+from pulsar_app.scene.drawing.compositing import NOTHING, Planes
 from pulsar_app.shading import occlusion
 from pulsar_app.shading.ground import Ground
 
@@ -81,9 +84,12 @@ def floor_brightness(
 
 def shrunk(planes: Planes, samples: int) -> Planes:
     """`Planes.shrunk`."""
-    if not _is_plain(*planes):
+    if not torch_internals.can_bypass_dispatcher(*planes):
         return planes.shrunk(samples)
-    image, alpha, depth = planes
+    return Planes(*_record_shrinking(*planes, samples)) if needs_gradient(*planes) else _shrunk(*planes, samples)
+
+
+def _shrunk(image: Tensor, alpha: Tensor, depth: Tensor, samples: int) -> Planes:
     size = [side // samples for side in alpha.shape]
     small = Planes(_empty(alpha, 3, *size), _empty(alpha, *size), _empty(alpha, *size))
     core.screen.shrink(
@@ -99,18 +105,50 @@ def shrunk(planes: Planes, samples: int) -> Planes:
     return small
 
 
+class _Shrinking(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, alpha: Tensor, depth: Tensor, samples: int) -> tuple[Tensor, ...]:
+        ctx.samples = samples
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(alpha, depth)
+        return tuple(_shrunk(image, alpha, depth, samples))
+
+    @staticmethod
+    def backward(ctx: Any, d_image: Tensor | None, d_alpha: Tensor | None, d_depth: Tensor | None) -> Any:
+        samples = ctx.samples
+
+        def spread(gradient: Tensor | None) -> Any:
+            """The adjoint of the mean of each square."""
+            if gradient is None:
+                return None
+            *planes, height, width = gradient.shape
+            shares = (gradient / samples**2).view(*planes, height, 1, width, 1)
+            return shares.expand(*planes, height, samples, width, samples).reshape(
+                *planes, height * samples, width * samples
+            )
+
+        if d_depth is None:
+            return spread(d_image), spread(d_alpha), None, None
+        alpha, depth = ctx.saved_tensors
+        coverage, weighted = functional.avg_pool2d(torch.stack([alpha, alpha * depth]), samples)
+        divisor = coverage.clamp_min(NOTHING)
+        d_weighted = d_depth / divisor
+        d_coverage = (-d_weighted * (weighted / divisor)).where(coverage >= NOTHING, 0)
+        d_coverage, d_weighted = spread(d_coverage if d_alpha is None else d_coverage + d_alpha), spread(d_weighted)
+        return spread(d_image), d_coverage + d_weighted * depth, d_weighted * alpha, None
+
+
+_record_shrinking = torch_internals.direct_apply(_Shrinking)
+
+
 def finished(planes: Planes, behind: Tensor | None, *, clamped: bool) -> Tensor:
-    """`Planes.finished`."""
+    """`Planes.finished`, which gradients take too."""
     image, alpha, _ = planes
-    if not _is_plain(image, alpha, behind):
+    if needs_gradient(image, alpha, behind) or not torch_internals.can_bypass_dispatcher(image, alpha, behind):
         return planes.finished(behind, clamped=clamped)
     picture = _empty(alpha, *alpha.shape, 3)
     core.screen.finish(placement(alpha), image=image, alpha=alpha, behind=behind, clamped=clamped, picture=picture)
     return picture
-
-
-def _is_plain(*tensors: Tensor | None) -> bool:
-    return torch_internals.can_bypass_dispatcher(*tensors) and not needs_gradient(*tensors)
 
 
 def _empty(beside: Tensor, *shape: int) -> Tensor:
