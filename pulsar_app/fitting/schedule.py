@@ -65,7 +65,9 @@ class Schedule:
         if self.surroundings is Surroundings.TRANSPARENT:
             is_polishing = step >= _OUTLINES_FOUND_BY * self._settings.steps and not self._settings.materials
             return Stage(downscale, random_backgrounds=not is_polishing)
-        return Stage(downscale, random_backgrounds=self.surroundings is Surroundings.SCENERY)
+        # Spheres cannot flatten, and those that must cover scenery wholly come out rough from other sides.
+        must_cover = self.surroundings is Surroundings.SCENERY and self._settings.primitive == "gaussians"
+        return Stage(downscale, random_backgrounds=must_cover)
 
     def terms(self, step: int) -> int:
         """How many harmonics are in use. They join a degree at a time, so that shape is found before reflections."""

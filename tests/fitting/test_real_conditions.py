@@ -10,6 +10,7 @@ from pulsar_app.fitting import Capture, View, fit
 from pulsar_app.fitting.backgrounds import Surroundings, surroundings_of, usual_background
 from pulsar_app.fitting.checkpoints import load_checkpoint
 from pulsar_app.fitting.exposure import ExposureModel
+from pulsar_app.fitting.schedule import Schedule
 from pulsar_app.fitting.settings import resolved_settings
 
 SMALL = {"steps": 200, "max_spheres": 1500}
@@ -94,9 +95,14 @@ def test_what_lies_behind_the_subject_is_told_from_the_images(ball, wall):
         assert surroundings_of(views, usual_background(views)) is expected
 
 
-def test_a_fit_of_scenery_does_not_lean_on_its_background(wall, primitive, device):
+def test_spheres_are_fitted_to_scenery_against_their_own_background(wall):
+    schedule = Schedule(resolved_settings(wall, torch.device("cpu"), "standard", {}), wall.train)
+    assert schedule.surroundings is Surroundings.SCENERY and not schedule.stage(0).random_backgrounds
+
+
+def test_gaussians_of_scenery_do_not_lean_on_their_background(wall, device):
     faint = Capture([replace(view.resized(64, 48), image=view.resized(64, 48).image // 3 + 90) for view in wall.train])
-    scene = fit(faint, primitive=primitive, device=device, **SMALL).scene
+    scene = fit(faint, primitive="gaussians", device=device, **SMALL).scene
     assert scene.render(faint.train[0].camera).alpha.mean() > 0.98
 
 
