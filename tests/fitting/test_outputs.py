@@ -87,7 +87,7 @@ def test_a_finished_fit_can_be_made_longer(copy, ball, device):
 def test_an_earlier_result_is_replaced_only_when_asked(copy, ball):
     (copy / "views" / "mine.png").write_bytes(b"mine")
     before = contents(copy)
-    with pytest.raises(FileExistsError, match="resume or overwrite"):
+    with pytest.raises(FileExistsError, match="--resume or --overwrite"):
         fit(ball, output=copy, **TINY)
     assert contents(copy) == before
     fit(Capture(ball.train, ball.test[:1]), output=copy, overwrite=True, **TINY | {"steps": 1})
