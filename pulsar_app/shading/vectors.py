@@ -15,6 +15,8 @@ GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 def on_device(value: Any, device: torch.device) -> Tensor:
     """Numbers or a tensor as float32 on the device. Unlike `torch.tensor`, it does not wait for a GPU's queue."""
+    if isinstance(value, Tensor) and value.dtype == torch.float32 and value.device == device:
+        return value
     return torch.as_tensor(value, dtype=torch.float32).to(device, non_blocking=device.type == "cuda")
 
 

@@ -87,3 +87,17 @@ def test_shrinking_has_its_twins_gradients(device, samples, used):
         return torch.autograd.grad(sum((small[i] * weights[i]).sum() for i in used), planes, materialize_grads=True)
 
     assert_close(gradients(screen.shrunk(planes, samples)), gradients(planes.shrunk(samples)), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("behind", [None, (3, 1, 1), (3, 12, 36)])
+@pytest.mark.parametrize("clamped", [False, True])
+def test_finishing_has_its_twins_gradients(device, behind, clamped):
+    planes = Planes(*(plane.requires_grad_() for plane in random_planes(device, interleaved=False)))
+    behind = behind and torch.rand(behind, device=device).round().requires_grad_()  # at the ends of the range
+    leaves, weights = [*planes, *([] if behind is None else [behind])], torch.randn(12, 36, 3, device=device)
+
+    def gradients(picture):
+        return torch.autograd.grad(picture.mul_(weights).sum(), leaves, materialize_grads=True)
+
+    ours, twins = screen.finished(planes, behind, clamped=clamped), planes.finished(behind, clamped=clamped)
+    assert_close(gradients(ours), gradients(twins), atol=1e-4, rtol=1e-4)

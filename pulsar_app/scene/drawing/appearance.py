@@ -16,6 +16,7 @@ from pulsar_app.scene.resolved.outlines import is_solid
 from pulsar_app.scene.resolved.placement import on_finite_rows
 from pulsar_app.scene.resolved.scene import ResolvedScene
 from pulsar_app.shading.harmonics import spherical_harmonics
+from pulsar_app.shading.unit_rows import unit_rows
 from pulsar_app.shading.vectors import Vector, on_device
 
 OPEN_BACK_FACE = -0.15  # the n·v under which a normal of an open surface is turned round
@@ -99,7 +100,7 @@ def _even_colors(harmonics: Tensor) -> Tensor:
 
 
 def _stored_normals(normals: Tensor, rotation: Tensor | None) -> Tensor:
-    normals = functional.normalize(normals.float(), dim=1)
+    normals = unit_rows(normals.float())
     if rotation is None:
         return normals
     return on_finite_rows(lambda rows: rows @ rotation.T.to(rows), normals, rotation)

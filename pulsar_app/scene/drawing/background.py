@@ -18,12 +18,17 @@ from pulsar_app.shading.vectors import on_device, unit
 _FADE_WIDTH = 0.2  # of the picture's width or height
 
 
-def over_background(planes: Planes, shot: Shot) -> Frame:
-    """The whole picture. Where nothing lies behind the objects, the floor's shadows add to its alpha."""
+def over_background(planes: Planes, shot: Shot, *, learns_shape: bool) -> Frame:
+    """The whole picture. Where nothing lies behind the objects, the floor's shadows add to its alpha.
+
+    Without `learns_shape`, a gradient to the planes' alpha would reach nothing, so the image sends none.
+    """
     alpha, behind = planes.alpha, _behind(shot)
     if shot.scene.ground and shot.output in ("display", "linear"):
         brightness = _ground_brightness(shot)
         alpha, behind = (1 - (1 - alpha) * brightness, None) if behind is None else (alpha, behind * brightness)
+    if planes.alpha.requires_grad and not learns_shape:
+        planes = planes._replace(alpha=planes.alpha.detach())
     image = screen.finished(planes, behind, clamped=shot.output == "display")
     return Frame(image, alpha, planes.depth, background=None if behind is None else behind.permute(1, 2, 0))
 

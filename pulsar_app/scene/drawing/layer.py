@@ -1,9 +1,12 @@
 """Draws one layer: a render of the values that shading needs, and then the shading of each pixel."""
 
+from functools import cached_property
+
 from torch import Tensor
 
 from pulsar_app.model.blends import AlphaBlend
 from pulsar_app.model.frame import Frame
+from pulsar_app.native.operation import needs_gradient
 from pulsar_app.rendering.renderer import render, render_harmonics, render_in_front
 from pulsar_app.scene.drawing import lit_kernel, pixels, screen
 from pulsar_app.scene.drawing.compositing import Planes
@@ -23,6 +26,12 @@ class LayerDrawing:
         budget = round(shot.share_drawn * layer.point_count) if shot.share_drawn < 1 else None
         self._primitives, self._packed, _ = shot.gatherer.gather(layer, camera, wanted, budget)
         self._growth = shot.share_drawn**-0.5
+
+    @cached_property
+    def learns_shape(self) -> bool:
+        """Whether a gradient to alpha or depth would reach anything. Neither depends on the features."""
+        shape = [value for name, value in vars(self._primitives).items() if name != "features"]
+        return needs_gradient(*shape, self._camera.world_to_camera, self._camera.intrinsics)
 
     def planes(self, depth_limit: Tensor | None = None) -> Planes:
         """The shaded layer at the picture's size, or only its part in front of `depth_limit` `[H, W]`."""
@@ -44,6 +53,8 @@ class LayerDrawing:
 
     def lit_frame(self, frame: Frame) -> LitFrame:
         shot = self._shot
+        if frame.alpha.requires_grad and not self.learns_shape:
+            frame = Frame(frame.image, frame.alpha.detach(), frame.depth.detach())
         display = (shot.gain, shot.scene.tone_map) if shot.output == "display" else (None, None)
         lights, hidden = shot.lighting.lights, self._hidden(frame)
         return LitFrame(frame, self._camera, self._packed, self._growth, lights, hidden, *display)

@@ -30,6 +30,7 @@ class Lighting:
     def __init__(self, scene: ResolvedScene) -> None:
         self._scene, self._memo, self._device = scene, scene.memo, scene.device
         self._aimed: dict[tuple[int, int], PreparedLight] = {}
+        self._panoramas: dict[int, tuple[Tensor, environment.Prefiltered]] = {}  # with their axes first
 
     @functools.cached_property
     def lights(self) -> list[PreparedLight]:
@@ -43,12 +44,14 @@ class Lighting:
             if isinstance(light, AmbientLight):
                 prepared.append(PreparedLight("ambient", power))
             elif isinstance(light, EnvironmentLight):
-                axes, maps = self._axes(light, slot), self._prefiltered(light, slot)
+                if slot not in self._panoramas:
+                    self._panoramas[slot] = self._axes(light, slot), self._prefiltered(light, slot)
+                axes, maps = self._panoramas[slot]
                 prepared.append(PreparedLight("sky" if light.shadows else "environment", power, axes, maps=maps))
         return prepared
 
     def forget_powers(self) -> None:
-        """`lights` will work them out again, and keep its shadow maps."""
+        """`lights` will work them out again, and keep its shadow maps and panoramas."""
         vars(self).pop("lights", None)
 
     @functools.cached_property

@@ -32,10 +32,11 @@ def light(lit: LitFrame) -> Tensor:
 def light_in_kernel(lit: LitFrame) -> Tensor:
     tensors: list[Tensor] = []
     plan = _planned(lit, tensors)
-    if needs_gradient(*tensors):
-        picture: Tensor = _Lighting.apply(plan, *tensors)
-        return picture
-    return _picture(plan, tensors)
+    if not needs_gradient(*tensors):
+        return _picture(plan, tensors)
+    record = _record_lighting if torch_internals.can_bypass_dispatcher(*tensors) else _Lighting.apply
+    picture: Tensor = record(plan, *tensors)
+    return picture
 
 
 class _Input(NamedTuple):
@@ -101,7 +102,8 @@ def _job(plan: _Plan, tensors: Sequence[Tensor], starts: Mapping[int, int]) -> A
         values = arguments.copy()
         for key, value in arguments.items():
             if type(value) is _Input:
-                tensor = tensors[value.place].float().contiguous()
+                tensor = tensors[value.place]
+                tensor = (tensor if tensor.dtype is torch.float32 else tensor.float()).contiguous()
                 values[key] = (tensor, starts.get(value.place, -1)) if value.is_parameter else tensor
             elif type(value) is dict:
                 values[key] = filled(value)
@@ -134,7 +136,10 @@ class _Lighting(torch.autograd.Function):
         learned = [place for place in range(3, len(tensors)) if is_wanted[place]]
         sizes = [tensors[place].numel() for place in learned]
         job = _job(ctx.plan, tensors, dict(zip(learned, itertools.accumulate(sizes, initial=0), strict=False)))
-        d_frame = [d_picture.new_zeros(plane.shape) if any(is_wanted[:3]) else None for plane in tensors[:3]]
+        d_frame: list[Tensor | None] = [None] * 3
+        if any(is_wanted[:3]):  # the kernel writes to all three or to none
+            makers = [d_picture.new_zeros if wanted else d_picture.new_empty for wanted in is_wanted[:3]]
+            d_frame = [make(plane.shape) for make, plane in zip(makers, tensors, strict=False)]
         sums = d_picture.new_zeros(min(torch.get_num_threads(), _MOST_SHARES) if d_picture.is_cpu else 1, sum(sizes))
         deterministic = sums.is_cuda and torch.are_deterministic_algorithms_enabled()
         job.backward(
@@ -147,12 +152,15 @@ class _Lighting(torch.autograd.Function):
             fixed_sums=torch.empty_like(sums, dtype=torch.int64) if deterministic else None,
             scratch=sums.new_empty(job.scratch_bytes, dtype=torch.uint8),
         )
-        gradients = d_frame + [None] * (len(tensors) - 3)
+        gradients = [d_frame[place] if place < 3 and wanted else None for place, wanted in enumerate(is_wanted)]
         for place, total in zip(
             learned, (sums[0] if len(sums) == 1 else sums.sum(0)).split_with_sizes(sizes), strict=True
         ):
             gradients[place] = total.view(tensors[place].shape)
         return None, *gradients
+
+
+_record_lighting = torch_internals.direct_apply(_Lighting)
 
 
 def _differentiable(lit: LitFrame) -> Iterator[Tensor | None]:

@@ -38,7 +38,7 @@ class Renderer:
             with torch.autocast(self.scene.device.type, enabled=False):
                 return self.draw(camera, output, draft)
         shot = self.shot(camera, output, draft)
-        first, *translucent = [LayerDrawing(shot, layer) for layer in self.scene.layers]
+        first, *translucent = layers = [LayerDrawing(shot, layer) for layer in self.scene.layers]
         planes = first.planes()
         for layer in translucent:
             planes = interleaved(planes, layer.planes(planes.depth_limit()), layer.planes())
@@ -46,7 +46,7 @@ class Renderer:
             stickers = legend_stickers(self.scene, camera, camera.width, camera.height)
             on_paper = isinstance(self.scene.background, str)  # a panorama may be too busy to read against
             planes = with_stickers(planes, stickers, linear=output == "linear", on_paper=on_paper)
-        return over_background(planes, shot)
+        return over_background(planes, shot, learns_shape=any(layer.learns_shape for layer in layers))
 
     def draw_views(self, camera: Camera | None, output: str) -> Frame:
         """As `draw`, for a camera that may be a batch. None frames the objects."""

@@ -1,5 +1,6 @@
 """The passes over a whole picture, each as a kernel or two. Tracers take their twins in plain torch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -142,13 +143,40 @@ _record_shrinking = torch_internals.direct_apply(_Shrinking)
 
 
 def finished(planes: Planes, behind: Tensor | None, *, clamped: bool) -> Tensor:
-    """`Planes.finished`, which gradients take too."""
+    """`Planes.finished`."""
     image, alpha, _ = planes
-    if needs_gradient(image, alpha, behind) or not torch_internals.can_bypass_dispatcher(image, alpha, behind):
+    if not torch_internals.can_bypass_dispatcher(image, alpha, behind):
         return planes.finished(behind, clamped=clamped)
+    finish = _record_finishing if needs_gradient(image, alpha, behind) else _finished
+    return finish(image, alpha, behind, clamped)
+
+
+def _finished(image: Tensor, alpha: Tensor, behind: Tensor | None, clamped: bool) -> Tensor:
     picture = _empty(alpha, *alpha.shape, 3)
     core.screen.finish(placement(alpha), image=image, alpha=alpha, behind=behind, clamped=clamped, picture=picture)
     return picture
+
+
+class _Finishing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, image: Tensor, alpha: Tensor, behind: Tensor | None, clamped: bool) -> Tensor:
+        unclamped = _finished(image, alpha, behind, False)
+        picture = unclamped.clamp(0, 1) if clamped else unclamped
+        _, wants_alpha, wants_behind, _ = ctx.needs_input_grad
+        in_range = picture == unclamped if clamped else None
+        ctx.save_for_backward(in_range, alpha if wants_behind else None, behind if wants_alpha else None)
+        return picture
+
+    @staticmethod
+    def backward(ctx: Any, d_picture: Tensor) -> Any:
+        in_range, alpha, behind = ctx.saved_tensors
+        d_image = (d_picture if in_range is None else d_picture.where(in_range, 0)).permute(2, 0, 1)
+        d_alpha = None if behind is None else -(d_image * behind).sum(0)
+        d_behind = None if alpha is None else d_image * (1 - alpha)  # autograd sums it to its input's shape
+        return d_image, d_alpha, d_behind, None
+
+
+_record_finishing: Callable[..., Tensor] = torch_internals.direct_apply(_Finishing)
 
 
 def _empty(beside: Tensor, *shape: int) -> Tensor:
