@@ -19,8 +19,9 @@ from pulsar_app import torch_internals
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.native.operation import needs_gradient
-from pulsar_app.points.cloud import PointCloud, point_fields
+from pulsar_app.points.cloud import point_fields
 from pulsar_app.scene.description.inventory import Inventory
+from pulsar_app.scene.description.objects import SceneObject
 from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.drawing.renderer import Renderer
 from pulsar_app.scene.resolved.scene import resolve
@@ -49,7 +50,7 @@ class _Kept:
         self._settings = _settings_of(scene)
         self._is_learned = any(tensor.requires_grad for tensor in inventory.tensors)
         self._layouts = self._layouts_now()
-        in_place = [tensor for item in scene.objects for tensor in _read_in_place(item.cloud)]
+        in_place = [tensor for item in scene.objects for tensor in _read_in_place(item)]
         renderer.scene.look.watch(_without(inventory.tensors, in_place))
         self._steady_output: str | None = None  # that of the last frame, if it derived nothing from the points
 
@@ -134,10 +135,13 @@ def _beside_later_work(device: torch.device) -> Callable[[], AbstractContextMana
 _side_stream = functools.cache(torch.cuda.Stream)
 
 
-def _read_in_place(cloud: PointCloud) -> list[Tensor]:
+def _read_in_place(item: SceneObject) -> list[Tensor]:
     """A frame reads these either where they lie or through the memo, which watches what it reads.
 
     From any other tensor, such as one that must be converted, a renderer may hold a result of its own.
     """
-    dense = [rows for rows in point_fields(cloud).values() if rows.dtype == torch.float32 and rows.is_contiguous()]
+    cloud, material = item.cloud, item.material
+    values = *point_fields(cloud).values(), material.color, material.roughness, material.metallic
+    at_hand = [value for value in values if isinstance(value, Tensor) and value.device == cloud.device]
+    dense = [rows for rows in at_hand if rows.dtype == torch.float32 and rows.is_contiguous()]
     return [*dense, *cloud.attributes.values()]

@@ -272,3 +272,21 @@ def test_a_learned_roughness_that_is_also_the_radius_takes_a_new_renderer(device
     first, second = (torch.autograd.grad(scene.render(VIEW).image.sum(), sizes)[0] for _ in range(2))
     assert first.any()
     assert_close(first, second, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize("rows", [(), (COUNT,)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_write_to_a_material_shows_and_a_training_step_keeps_the_renderer(device, learned, rows, dtype):
+    values = [
+        torch.rand(shape, device=device, dtype=dtype, requires_grad=learned) for shape in ((*rows, 3), rows, rows)
+    ]
+    scene = scene_of(pa.SceneObject(cloud_of("spheres", device), material=pa.Material(*values)))
+    for value in values:
+        before, renderer = scene.render(VIEW).image, renderer_of(scene)
+        value.data.mul_(0.3)
+        after = scene.render(VIEW).image
+        assert not torch.equal(after, before)
+        assert_close(after, copy.deepcopy(scene).render(VIEW).image)
+        if learned and dtype == torch.float32:
+            assert renderer_of(scene) is renderer
