@@ -75,7 +75,10 @@ def pixel_size(intrinsics: Tensor, depth: Tensor, *, perspective: bool) -> Tenso
 def windowed(intrinsics: Tensor, window: Window, width: int, height: int) -> Tensor:
     """The intrinsics of an image of this size that shows just the window."""
     left, top, right, bottom = window
-    steps = [[0, 0, left, top], [width / (right - left), height / (bottom - top)] * 2]
+    across, down = width / (right - left), height / (bottom - top)
+    if left == top == 0 and across == down:  # as in supersampling, which then copies nothing to a GPU
+        return intrinsics * across
+    steps = [[0, 0, left, top], [across, down] * 2]
     # A plain copy to a GPU would wait for its queue.
     shift, scale = torch.tensor(steps, dtype=intrinsics.dtype).to(intrinsics.device, non_blocking=True)
     return (intrinsics - shift) * scale
