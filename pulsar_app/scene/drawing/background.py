@@ -13,7 +13,7 @@ from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.drawing.shot import Shot
 from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear, tone_map
 from pulsar_app.shading.textures import enlarged
-from pulsar_app.shading.vectors import on_device, unit
+from pulsar_app.shading.vectors import Vector, on_device, unit
 
 _FADE_WIDTH = 0.2  # of the picture's width or height
 
@@ -41,7 +41,13 @@ def _behind(shot: Shot) -> Tensor | None:
     if isinstance(background, str):
         light = _panoramas(shot.lighting, shot.camera)
         return light if is_linear else linear_to_srgb(tone_map(shot.exposed(light), scene.tone_map))
-    color = on_device(background, scene.device).reshape(3, 1, 1)
+    if scene.ground and shot.output != "color":  # the frame then holds a product, and not what is kept
+        return scene.memo.differentiable(_plain_color, background, scene.device, is_linear)
+    return _plain_color(background, scene.device, is_linear)
+
+
+def _plain_color(background: Vector, device: torch.device, is_linear: bool) -> Tensor:
+    color = on_device(background, device).reshape(3, 1, 1)
     return srgb_to_linear(color) if is_linear else color
 
 
