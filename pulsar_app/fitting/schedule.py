@@ -77,7 +77,7 @@ class Schedule:
         """For the next step, with `count` primitives."""
         done = step / self._settings.steps
         scale = min(3, (_USUAL_STEPS / self._settings.steps) ** 0.25)  # a short fit must take longer steps
-        others = scale * _OTHERS_LEFT ** max(0, (done - _OTHERS_FALL_FROM) / (1 - _OTHERS_FALL_FROM))
+        others = scale * rate_decay(done)
         rates = core.fitting.Rates()
         rates.position = scale * _POSITION_RATE * _POSITION_LEFT**done
         rates.size = others * _SIZE_RATES[self._settings.primitive]
@@ -112,3 +112,8 @@ class Schedule:
         """Each round adds an equal share of what the budget still allows."""
         rounds_left = max(1, (_FULL_BUDGET_BY * self._settings.steps - step) / self._round_length + 1)
         return count + math.ceil((self._settings.max_spheres - count) / rounds_left)
+
+
+def rate_decay(done: float) -> float:
+    """The share of its rate that is left to all but the positions, when this share of the fit is done."""
+    return _OTHERS_LEFT ** max(0, (done - _OTHERS_FALL_FROM) / (1 - _OTHERS_FALL_FROM))

@@ -18,6 +18,7 @@ from pulsar_app.fitting.materials.drawing import Shader, without_gradient
 from pulsar_app.fitting.materials.surfels import FINISH, SURFELS
 from pulsar_app.fitting.materials.transport import ROWS, DirectLight, Transport, find_transport
 from pulsar_app.fitting.ranks import Ranks
+from pulsar_app.fitting.schedule import rate_decay
 from pulsar_app.fitting.settings import Settings
 from pulsar_app.fitting.state import State
 from pulsar_app.model.camera import Camera
@@ -26,7 +27,6 @@ from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear
 from pulsar_app.shading.vectors import level_axes, on_device
 
 _FINISH_RATE, _LIGHT_RATE = 0.02, 0.06
-_RATES_LEFT, _RATES_FALL_FROM = 0.15, 0.6
 # Shares of the fit. Priors that were firm from the start would hold it to its first shape and materials.
 _FIRM_FROM, _FIRM_BY = 0.15, 0.5
 _MOST_SURVEYS, _LEAST_STEPS_BETWEEN = 30, 50  # besides those that new primitives call for
@@ -89,8 +89,7 @@ class LitAppearance(Appearance):
         return Drawing(frame, backward)
 
     def learn(self, rates: Rates) -> None:
-        parameters, done = self._state.parameters, self._state.step / self._settings.steps
-        left = _RATES_LEFT ** max(0, (done - _RATES_FALL_FROM) / (1 - _RATES_FALL_FROM))
+        parameters, left = self._state.parameters, rate_decay(self._state.step / self._settings.steps)
         of_finishes, of_panorama = (self._ranks.sum(gradient.contiguous()) for gradient in self._gradients)
         _adam_step(parameters[:, FINISH], of_finishes, left * _FINISH_RATE, rates)
         _adam_step(self._panorama, of_panorama, left * _LIGHT_RATE, rates)
