@@ -18,10 +18,10 @@ from pulsar_app.model.camera import Camera
 _CORNERS_PER_VIEW = 1500
 _LEAST_CONTRAST = 0.004  # of the image's gradient in a corner's weaker direction, for each pixel
 _PATCH_SIDE, _PATCH_STEP = 7, 2.5  # samples, and the pixels between them
-_PARTNERS = (1, 2, 4, 8)  # a view is matched with its nearest, second nearest, ... view
+_PARTNERS = (1, 2, 4, 6, 8, 12)  # a view is matched with its nearest, second nearest, ... view
 _RATIO = 0.85  # of the best match's distance to the second best's
 _MAX_MISS = 1.5  # pixels by which two rays may miss each other
-_MIN_PARALLAX = 6  # pixels between two rays' directions
+_MIN_PARALLAX = 12  # pixels between two rays' directions
 
 
 class _Corners(NamedTuple):
@@ -33,15 +33,17 @@ class _Corners(NamedTuple):
 
 
 def triangulate(views: Sequence[View]) -> tuple[Tensor, Tensor]:
-    """The positions and colours of points that two of the views agree on, on their device. There may be none."""
+    """The positions and colours of points that the views agree on, on their device. There may be none."""
     none = views[0].camera.intrinsics.new_zeros(0, 3)
     views = [view for view in views if view.camera.projection == "perspective"]
     if len(views) < 2:
         return none, none
     corners = [_detect(view) for view in views]
-    pairs = [(corners[a], corners[b]) for a, b in _pairs(views)]
-    found = [_intersect(a, b) for a, b in pairs if min(len(a.colors), len(b.colors)) >= 2]
-    positions, colors = zip((none, none), *found, strict=True)
+    found = [
+        _located(own, [corners[number] for number in partners])
+        for own, partners in zip(corners, _partners(views), strict=True)
+    ]
+    positions, colors = zip(*found, strict=True)
     return torch.cat(positions), torch.cat(colors)
 
 
@@ -74,11 +76,20 @@ def _blurred(planes: Tensor) -> Tensor:
     return F.avg_pool2d(planes, 3, 1, 1, count_include_pad=False)
 
 
-def _pairs(views: Sequence[View]) -> list[tuple[int, int]]:
+def _partners(views: Sequence[View]) -> list[list[int]]:
     places = viewpoints(views)
-    nearest = (places[:, None] - places).norm(dim=-1).fill_diagonal_(-1).argsort(dim=1, stable=True).tolist()
-    ranks = [rank for rank in _PARTNERS if rank < len(views)]
-    return sorted({(min(a, row[rank]), max(a, row[rank])) for a, row in enumerate(nearest) for rank in ranks})
+    nearest = (places[:, None] - places).norm(dim=-1).fill_diagonal_(-1).argsort(dim=1, stable=True)
+    return nearest[:, [rank for rank in _PARTNERS if rank < len(views)]].tolist()
+
+
+def _located(corners: _Corners, partners: Sequence[_Corners]) -> tuple[Tensor, Tensor]:
+    """A point for each corner on whose distance two partners agree. That with the most parallax is the most exact."""
+    distances, parallaxes = map(torch.stack, zip(*(_matched(corners, partner) for partner in partners), strict=True))
+    errors = _MAX_MISS * distances / parallaxes
+    agree = ((distances[:, None] - distances).abs() < errors[:, None] + errors) & (parallaxes > 0)
+    parallax, widest = parallaxes.where(agree.sum(1) >= min(2, len(partners)), 0).max(0)
+    points = corners.camera.eye + distances.gather(0, widest[None]).T * corners.directions
+    return points[parallax > _MIN_PARALLAX], corners.colors[parallax > _MIN_PARALLAX]
 
 
 def _patches(corners: _Corners, baseline: Tensor, pixel: float) -> Tensor:
@@ -95,9 +106,11 @@ def _patches(corners: _Corners, baseline: Tensor, pixel: float) -> Tensor:
     return F.normalize((samples - samples.mean(2, keepdim=True)).transpose(0, 1).flatten(1))
 
 
-def _intersect(a: _Corners, b: _Corners) -> tuple[Tensor, Tensor]:
-    pixel, eye = max(a.pixel_angle, b.pixel_angle), a.camera.eye
-    baseline = b.camera.eye - eye
+def _matched(a: _Corners, b: _Corners) -> tuple[Tensor, Tensor]:
+    """How far away each of a's corners is, and its parallax in pixels, which is 0 if it has no match in b."""
+    if len(a.colors) == 0 or len(b.colors) < 2:
+        return (nothing := a.colors.new_zeros(len(a.colors))), nothing
+    pixel, baseline = max(a.pixel_angle, b.pixel_angle), b.camera.eye - a.camera.eye
     likeness, match = (_patches(a, baseline, pixel) @ _patches(b, baseline, pixel).T).topk(2)
     distinct = 1 - likeness[:, 0] < _RATIO**2 * (1 - likeness[:, 1])
 
@@ -110,5 +123,4 @@ def _intersect(a: _Corners, b: _Corners) -> tuple[Tensor, Tensor]:
     miss = (baseline * normal).sum(1).abs() / sine
 
     meet = miss < _MAX_MISS * pixel * torch.minimum(along_first, along_second)
-    kept = distinct & meet & (sine > _MIN_PARALLAX * pixel)
-    return (eye + along_first[:, None] * first)[kept], a.colors[kept]
+    return along_first, (sine / pixel).where(distinct & meet, 0)
