@@ -67,6 +67,11 @@ def _on_cpu(threads: int, instruction_set: str) -> Any:
     return core.Placement.on_cpu(threads=threads, isa=core.Isa[instruction_set])
 
 
+def empty(beside: torch.Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """A tensor for the core to fill, on the device of `beside`."""
+    return torch_internals.allocator(beside)(shape, dense_strides(shape), dtype)
+
+
 @functools.lru_cache(maxsize=1024)
 def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(max(size, 1) for size in shape[axis + 1 :]) for axis in range(len(shape)))

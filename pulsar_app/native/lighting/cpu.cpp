@@ -1,7 +1,16 @@
+#include <algorithm>
+
 #include "common/threads.h"
 #include "lighting/job.h"
 
 namespace pulsar::lighting {
+namespace {
+
+void clear_row(float* rows, int64_t row, int64_t length) {
+  if (rows) std::fill_n(rows + row * length, length, 0.f);
+}
+
+}  // namespace
 
 void light_pixels(const Cpu& cpu, const Job& job, float* picture, Light*) {
   constexpr int kRowsPerTask = 8;
@@ -15,8 +24,11 @@ void light_pixels(const Cpu& cpu, const Job& job, float* picture, Light*) {
 void light_pixels_backward(const Cpu& cpu, const Job& job, const Gradients& gradients, Light*) {
   with_isa(cpu.isa, [&](auto isa) {
     parallel_tasks(cpu, gradients.shares, [&](int64_t share, int) {
+      clear_row(gradients.sums, share, gradients.sum_count);
       for (int row = share; row < job.height; row += gradients.shares) {
         check_interrupt();
+        clear_row(gradients.features, row, int64_t(job.width) * job.channels);
+        clear_row(gradients.alpha, row, job.width), clear_row(gradients.depth, row, job.width);
         light_row_backward<decltype(isa)::value>(job, gradients, gradients.sums + share * gradients.sum_count, row);
       }
     });

@@ -54,9 +54,9 @@ struct InputGradients {
     const Job& job = inputs.job;
     const Value& to = job.values[name];
     if (to.uniform.values) return sink.add(to.uniform, component, d_value);
-    if (!gradients.features) return;
     const R d_feature = d_value * inputs.inverse_alpha;
-    alpha -= d_feature * inputs.value(name, component);
+    if (gradients.alpha) alpha -= d_feature * inputs.value(name, component);
+    if (!gradients.features) return;
     float* first = gradients.features + int64_t(inputs.row) * job.width * job.channels + to.channel + component;
     sink.store(first, inputs.column * job.channels, d_feature);
   }
@@ -67,10 +67,9 @@ struct InputGradients {
 
   // After all the values, since each adds to the gradient of alpha.
   PULSAR_FN void finish(R d_depth) {
-    if (!gradients.features) return;
     const int64_t start = int64_t(inputs.row) * inputs.job.width;
-    sink.store(gradients.alpha + start, inputs.column, alpha);
-    sink.store(gradients.depth + start, inputs.column, d_depth);
+    if (gradients.alpha) sink.store(gradients.alpha + start, inputs.column, alpha);
+    if (gradients.depth) sink.store(gradients.depth + start, inputs.column, d_depth);
   }
 };
 

@@ -85,12 +85,12 @@ struct Job {
 // No gradient passes through shadows or occlusion, or to the camera.
 struct Gradients {
   const float* picture;            // [3, H, W], given
-  float* features;                 // [H, W, channels], zero on entry; this and the next two may be null together
-  float* alpha;                    // [H, W], zero on entry
-  float* depth;                    // [H, W], zero on entry
-  float* sums;                     // [shares, sum_count], zero on entry: the parameters' gradients are its column sums
-  int shares, sum_count;           // a CPU's threads each add to a share, and a GPU has one
-  unsigned long long* fixed_sums;  // [sum_count] of scratch where a GPU must give the same bits on every run, or null
+  float* features;                 // [H, W, channels]; this and the next two are null if they are not wanted
+  float* alpha;                    // [H, W]
+  float* depth;                    // [H, W]
+  float* sums;                     // [shares, sum_count]: the parameters' gradients are its column sums
+  int shares, sum_count;           // a CPU's threads each add to a share, and so do a GPU's blocks, in turn
+  unsigned long long* fixed_sums;  // as many of scratch where a GPU must give the same bits on every run, or null
 };
 
 // The picture is [3, H, W], times alpha. A GPU needs `scratch` for its copy of the lights.

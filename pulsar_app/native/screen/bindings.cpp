@@ -19,6 +19,8 @@ Planes planes_of(const Strided& tensor) {
   return {tensor.address<const float>(), size, step(rows - 1), step(rows), step(rows + 1)};
 }
 
+Planes planes_of(const std::optional<Strided>& tensor) { return tensor ? planes_of(*tensor) : Planes{}; }
+
 template <class... Passes>
 void run(const Placement& placement, const Passes&... passes) {
   run_on(placement, [&](const auto& device) { (for_each_pixel(device, passes), ...); });
@@ -54,11 +56,23 @@ void shrink(const Placement& placement, const Strided& image, const Strided& alp
       Shrink{size, samples, planes_of(image), coverage, planes_of(depth), small_image, small_alpha, small_depth});
 }
 
-void finish(const Placement& placement, const Strided& image, const Strided& alpha,
-            const std::optional<Strided>& behind, bool clamped, Buffer<float> picture) {
+void shrink_backward(const Placement& placement, const Strided& alpha, const Strided& depth, int samples,
+                     const std::optional<Strided>& d_small_image, const std::optional<Strided>& d_small_alpha,
+                     const std::optional<Strided>& d_small_depth, Buffer<float> d_image, Buffer<float> d_alpha,
+                     Buffer<float> d_depth) {
   const Planes coverage = planes_of(alpha);
-  run(placement,
-      Finish{coverage.size, planes_of(image), coverage, behind ? planes_of(*behind) : Planes{}, clamped, picture});
+  run(placement, ShrinkBackward{coverage.size, samples, coverage, planes_of(depth), planes_of(d_small_image),
+                                planes_of(d_small_alpha), planes_of(d_small_depth), d_image, d_alpha, d_depth});
+}
+
+void finish(const Placement& placement, const Strided& image, const Strided& alpha,
+            const std::optional<Strided>& behind, bool clamped, Buffer<float> picture, Buffer<bool> is_free) {
+  const Planes coverage = planes_of(alpha);
+  run(placement, Finish{coverage.size, planes_of(image), coverage, planes_of(behind), clamped, picture, is_free});
+}
+
+void finish_backward(const Placement& placement, Floats d_picture, Buffer<const bool> is_free, const Strided& d_image) {
+  run(placement, FinishBackward{planes_of(d_image).size, d_picture, is_free, contiguous_address<float>(d_image)});
 }
 
 }  // namespace
@@ -75,8 +89,13 @@ void bind_screen(nb::module_& core) {
              "brightness"_a);
   module.def("shrink", &shrink, "placement"_a, nb::kw_only(), "image"_a, "alpha"_a, "depth"_a, "samples"_a,
              "small_image"_a, "small_alpha"_a, "small_depth"_a);
+  module.def("shrink_backward", &shrink_backward, "placement"_a, nb::kw_only(), "alpha"_a, "depth"_a, "samples"_a,
+             "d_small_image"_a.none(), "d_small_alpha"_a.none(), "d_small_depth"_a.none(), "d_image"_a.none(),
+             "d_alpha"_a.none(), "d_depth"_a.none());
   module.def("finish", &finish, "placement"_a, nb::kw_only(), "image"_a, "alpha"_a, "behind"_a.none(), "clamped"_a,
-             "picture"_a);
+             "picture"_a, "is_free"_a.none());
+  module.def("finish_backward", &finish_backward, "placement"_a, nb::kw_only(), "d_picture"_a, "is_free"_a,
+             "d_image"_a);
 }
 
 }  // namespace pulsar

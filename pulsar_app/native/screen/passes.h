@@ -1,5 +1,5 @@
-// Passes over a picture that carry no gradients. Each is a struct that works out one pixel when it is called, so one
-// loop for each device serves them all. Their twins are named in scene/drawing/screen.py.
+// Passes over a picture. Each is a struct that works out one pixel when it is called, so one loop for each device serves
+// them all. Their twins are named in scene/drawing/screen.py.
 #pragma once
 
 #include "common/device.h"
@@ -22,6 +22,8 @@ void for_each_pixel(const Cuda&, const Pass& pass);
   template void for_each_pixel(const Device&, const EyeDome&);         \
   template void for_each_pixel(const Device&, const FloorBrightness&); \
   template void for_each_pixel(const Device&, const Shrink&);          \
-  template void for_each_pixel(const Device&, const Finish&);
+  template void for_each_pixel(const Device&, const ShrinkBackward&);  \
+  template void for_each_pixel(const Device&, const Finish&);          \
+  template void for_each_pixel(const Device&, const FinishBackward&);
 
 }  // namespace pulsar::screen

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.autograd.function import once_differentiable
 
 from pulsar_app import torch_internals
 from pulsar_app.model.camera import Camera
-from pulsar_app.native import core, dense_strides, placement
+from pulsar_app.native import core, empty, placement
 from pulsar_app.native.operation import needs_gradient
-from pulsar_app.scene.drawing.compositing import NOTHING, Planes
+from pulsar_app.scene.drawing.compositing import Planes
 from pulsar_app.shading import occlusion
 from pulsar_app.shading.ground import Ground
 
@@ -23,7 +23,7 @@ def ambient_occlusion(
     small, step = occlusion.sparse_pixels(depth, side)
     if small.numel() == 0 or not torch_internals.can_bypass_dispatcher(depth, camera.intrinsics):
         return strength * occlusion.ambient_occlusion(depth, camera, thickness, side=side, pairs=pairs)
-    hidden = _empty(depth, *small.shape)
+    hidden = empty(depth, *small.shape)
     core.screen.ambient_occlusion(
         placement(depth),
         depth=small,
@@ -34,7 +34,7 @@ def ambient_occlusion(
         pairs=pairs,
         taps=occlusion.tap_pattern(min(small.shape), pairs, depth.device),
         strength=strength,
-        scratch=_empty(depth, *small.shape),
+        scratch=empty(depth, *small.shape),
         hidden=hidden,
     )
     return hidden
@@ -44,7 +44,7 @@ def eye_dome(depth: Tensor, camera: Camera, strength: float, thickness: float) -
     """`occlusion.eye_dome`."""
     if not torch_internals.can_bypass_dispatcher(depth, camera.intrinsics):
         return occlusion.eye_dome(depth, camera, strength, thickness)
-    factor = _empty(depth, *depth.shape)
+    factor = empty(depth, *depth.shape)
     core.screen.eye_dome(
         placement(depth),
         depth=depth,
@@ -64,7 +64,7 @@ def floor_brightness(
     """`Ground.brightness`."""
     if not torch_internals.can_bypass_dispatcher(camera.world_to_camera, camera.intrinsics):
         return ground.brightness(shadow, camera, size, fade, linear=linear)
-    brightness = _empty(shadow, *size)
+    brightness = empty(shadow, *size)
     core.screen.floor_brightness(
         placement(shadow),
         centre=ground.centre,
@@ -92,7 +92,7 @@ def shrunk(planes: Planes, samples: int) -> Planes:
 
 def _shrunk(image: Tensor, alpha: Tensor, depth: Tensor, samples: int) -> Planes:
     size = [side // samples for side in alpha.shape]
-    small = Planes(_empty(alpha, 3, *size), _empty(alpha, *size), _empty(alpha, *size))
+    small = Planes(empty(alpha, 3, *size), empty(alpha, *size), empty(alpha, *size))
     core.screen.shrink(
         placement(alpha),
         image=image,
@@ -115,28 +115,25 @@ class _Shrinking(torch.autograd.Function):
         return tuple(_shrunk(image, alpha, depth, samples))
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, d_image: Tensor | None, d_alpha: Tensor | None, d_depth: Tensor | None) -> Any:
-        samples = ctx.samples
-
-        def spread(gradient: Tensor | None) -> Any:
-            """The adjoint of the mean of each square."""
-            if gradient is None:
-                return None
-            *planes, height, width = gradient.shape
-            shares = (gradient / samples**2).view(*planes, height, 1, width, 1)
-            return shares.expand(*planes, height, samples, width, samples).reshape(
-                *planes, height * samples, width * samples
-            )
-
-        if d_depth is None:
-            return spread(d_image), spread(d_alpha), None, None
         alpha, depth = ctx.saved_tensors
-        coverage, weighted = functional.avg_pool2d(torch.stack([alpha, alpha * depth]), samples)
-        divisor = coverage.clamp_min(NOTHING)
-        d_weighted = d_depth / divisor
-        d_coverage = (-d_weighted * (weighted / divisor)).where(coverage >= NOTHING, 0)
-        d_coverage, d_weighted = spread(d_coverage if d_alpha is None else d_coverage + d_alpha), spread(d_weighted)
-        return spread(d_image), d_coverage + d_weighted * depth, d_weighted * alpha, None
+        gradients = {
+            "d_image": None if d_image is None else empty(alpha, 3, *alpha.shape),
+            "d_alpha": None if d_alpha is None and d_depth is None else empty(alpha, *alpha.shape),
+            "d_depth": None if d_depth is None else empty(alpha, *alpha.shape),
+        }
+        core.screen.shrink_backward(
+            placement(alpha),
+            alpha=alpha,
+            depth=depth,
+            samples=ctx.samples,
+            d_small_image=d_image,
+            d_small_alpha=d_alpha,
+            d_small_depth=d_depth,
+            **gradients,
+        )
+        return *gradients.values(), None
 
 
 _record_shrinking = torch_internals.direct_apply(_Shrinking)
@@ -151,33 +148,35 @@ def finished(planes: Planes, behind: Tensor | None, *, clamped: bool) -> Tensor:
     return finish(image, alpha, behind, clamped)
 
 
-def _finished(image: Tensor, alpha: Tensor, behind: Tensor | None, clamped: bool) -> Tensor:
-    picture = _empty(alpha, *alpha.shape, 3)
-    core.screen.finish(placement(alpha), image=image, alpha=alpha, behind=behind, clamped=clamped, picture=picture)
+def _finished(
+    image: Tensor, alpha: Tensor, behind: Tensor | None, clamped: bool, is_free: Tensor | None = None
+) -> Tensor:
+    picture = empty(alpha, *alpha.shape, 3)
+    core.screen.finish(
+        placement(alpha), image=image, alpha=alpha, behind=behind, clamped=clamped, picture=picture, is_free=is_free
+    )
     return picture
 
 
 class _Finishing(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, image: Tensor, alpha: Tensor, behind: Tensor | None, clamped: bool) -> Tensor:
-        unclamped = _finished(image, alpha, behind, False)
-        picture = unclamped.clamp(0, 1) if clamped else unclamped
         _, wants_alpha, wants_behind, _ = ctx.needs_input_grad
-        in_range = picture == unclamped if clamped else None
-        ctx.save_for_backward(in_range, alpha if wants_behind else None, behind if wants_alpha else None)
-        return picture
+        is_free = empty(alpha, *alpha.shape, 3, dtype=torch.bool)
+        ctx.save_for_backward(is_free, alpha if wants_behind else None, behind if wants_alpha else None)
+        return _finished(image, alpha, behind, clamped, is_free)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, d_picture: Tensor) -> Any:
-        in_range, alpha, behind = ctx.saved_tensors
-        d_image = (d_picture if in_range is None else d_picture.where(in_range, 0)).permute(2, 0, 1)
+        is_free, alpha, behind = ctx.saved_tensors
+        d_image = empty(d_picture, 3, *d_picture.shape[:2])
+        core.screen.finish_backward(
+            placement(d_image), d_picture=d_picture.contiguous(), is_free=is_free, d_image=d_image
+        )
         d_alpha = None if behind is None else -(d_image * behind).sum(0)
         d_behind = None if alpha is None else d_image * (1 - alpha)  # autograd sums it to its input's shape
         return d_image, d_alpha, d_behind, None
 
 
 _record_finishing: Callable[..., Tensor] = torch_internals.direct_apply(_Finishing)
-
-
-def _empty(beside: Tensor, *shape: int) -> Tensor:
-    return torch_internals.allocator(beside)(shape, dense_strides(shape), torch.float32)
