@@ -1,6 +1,6 @@
 """Each training view's exposure and white balance, as a gain for each channel.
 
-The scene is fitted to the photographs divided by their gains. The gains are not learned by gradient descent: whenever
+The scene is fitted to the photographs with their gains undone. The gains are not learned by gradient descent: whenever
 every view is rendered to densify, each photograph is compared with its render.
 
 A camera's automatic exposure follows what it looks at. That part is left in the scene, so that a new view looks as the

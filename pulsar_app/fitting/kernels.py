@@ -29,7 +29,7 @@ def make_target(
 ) -> Tensor:
     """Fills `out` with what `render` (`[h, w, 3]`) should have been, which under a false `mask` is what it is.
 
-    The uint8 `[H, W, 3 or 4]` photograph is divided by `gain`, set on `background` and shrunk to the render's size.
+    The uint8 `[H, W, 3 or 4]` photograph is rid of its `gain`, set on `background` and shrunk to the render's size.
     """
     core.fitting.make_target(
         placement(out),

@@ -14,7 +14,8 @@ def make_target(photograph: Tensor, mask: Tensor | None, gain: Tensor, backgroun
     (height, width, _), (rows, columns, _) = photograph.shape, render.shape
     levels = photograph.repeat_interleave(rows, 0).repeat_interleave(columns, 1).to(render.dtype) / 255
     rendered = render.repeat_interleave(height, 0).repeat_interleave(width, 1)
-    color, alpha = levels[..., :3] / gain, levels[..., 3:].prod(-1, keepdim=True)
+    color, alpha = levels[..., :3], levels[..., 3:].prod(-1, keepdim=True)
+    color = (color + (1 / gain - 1) * torch.minimum(color + 0.055, 2.4 * color)).clamp(min=0)
     color = torch.where(levels[..., :3] == 1, color.maximum(rendered.clamp(max=1)), color)
     target = color * alpha + (1 - alpha) * background
     if mask is not None:

@@ -30,7 +30,11 @@ def run(device: torch.device, wanted: Wanted) -> Iterator[Row]:
     if wanted("bunny-sky"):
         yield from _shadowed_sky("bunny-sky", device)
     if wanted("bunny-gradients"):
-        yield from _gradients("bunny-gradients", device)
+        yield from _gradients("bunny-gradients", "800x800", pa.load_scene(_BUNNY, device))
+    if wanted("ball-1m-gradients"):
+        scene = pa.Scene([pa.SceneObject(pa.PointCloud(_on_a_sphere(1_000_000, device)), material=pa.Material())])
+        scene.camera = scene.framing(1920, 1080)
+        yield from _gradients("ball-1m-gradients", "1080p", scene)
     if wanted("objects-100"):
         yield from _many_objects("objects-100", device)
     if wanted("scan-10m"):
@@ -47,10 +51,9 @@ def _shadowed_sky(case: str, device: torch.device) -> Iterator[Row]:
     yield Row(case, "800x800, antialiased", wall_time(scene.render, device))
 
 
-def _gradients(case: str, device: torch.device) -> Iterator[Row]:
+def _gradients(case: str, size: str, scene: pa.Scene) -> Iterator[Row]:
     """To a colour and a roughness for each point, the normals and the lights' intensities."""
-    scene = pa.load_scene(_BUNNY, device)
-    item, count = scene.objects[0], len(scene.objects[0].cloud)
+    item, count, device = scene.objects[0], len(scene.objects[0].cloud), scene.device
     normals = torch.nn.functional.normalize(item.cloud.positions).requires_grad_()
     color, roughness = (torch.rand(shape, device=device, requires_grad=True) for shape in ((count, 3), (count,)))
     intensities = [torch.ones((), device=device, requires_grad=True) for _ in scene.lights]
@@ -62,8 +65,8 @@ def _gradients(case: str, device: torch.device) -> Iterator[Row]:
         return torch.autograd.grad(scene.render().image.square().sum(), [color, roughness, normals, *intensities])
 
     without = wall_time(torch.no_grad()(scene.render), device)
-    yield Row(case, "800x800, no gradients", without)
-    yield Row(case, "800x800, forward+backward", wall_time(both, device), target=3 * without)
+    yield Row(case, f"{size}, no gradients", without)
+    yield Row(case, f"{size}, forward+backward", wall_time(both, device), target=3 * without)
 
 
 def _many_objects(case: str, device: torch.device) -> Iterator[Row]:
@@ -88,8 +91,7 @@ def _many_objects(case: str, device: torch.device) -> Iterator[Row]:
 
 def _scan(case: str, device: torch.device) -> Iterator[Row]:
     """Random points on a sphere, with colours but no radii or normals."""
-    noise = torch.randn(_POINTS, 3, generator=torch.Generator().manual_seed(0)).to(device)
-    positions = torch.nn.functional.normalize(noise)
+    positions = _on_a_sphere(_POINTS, device)
     cloud = pa.PointCloud(positions, (positions + 1) / 2)
 
     start = time.perf_counter()
@@ -105,6 +107,10 @@ def _scan(case: str, device: torch.device) -> Iterator[Row]:
         "1080p, draft, unlit with eye-dome",
         wall_time(partial(_renderer(scene).draw, camera, draft=Draft()), device),
     )
+
+
+def _on_a_sphere(count: int, device: torch.device) -> torch.Tensor:
+    return torch.nn.functional.normalize(torch.randn(count, 3, generator=torch.Generator().manual_seed(0)).to(device))
 
 
 def _renderer(scene: pa.Scene) -> Renderer:

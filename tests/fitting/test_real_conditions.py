@@ -6,12 +6,13 @@ import pytest
 import torch
 
 import pulsar_app as pa
-from pulsar_app.fitting import Capture, View, fit
+from pulsar_app.fitting import Capture, View, fit, kernels
 from pulsar_app.fitting.backgrounds import Surroundings, surroundings_of, usual_background
 from pulsar_app.fitting.checkpoints import load_checkpoint
 from pulsar_app.fitting.exposure import ExposureModel
 from pulsar_app.fitting.schedule import Schedule
 from pulsar_app.fitting.settings import resolved_settings
+from pulsar_app.shading.color import linear_to_srgb, srgb_to_linear
 
 SMALL = {"steps": 200, "max_spheres": 1500}
 
@@ -56,19 +57,29 @@ def test_views_that_are_wholly_masked_are_named(ball):
         fit(Capture([hidden]))
 
 
+def exposed(view, factors):
+    """As if the camera had let in so much more light."""
+    colors = linear_to_srgb(srgb_to_linear(view.image[..., :3] / 255) * factors).clamp(max=1)
+    return replace(view, image=torch.cat([(255 * colors).round().byte(), view.image[..., 3:]], -1))
+
+
+@pytest.mark.parametrize("stops", [-0.5, 0.5])
+def test_a_gain_undoes_a_change_of_exposure_in_the_shadows_too(wall, stops):
+    levels = torch.arange(200, dtype=torch.uint8).expand(3, 1, -1).permute(1, 2, 0).contiguous()
+    photograph = exposed(View("", wall.train[0].camera.resized(200, 1), levels), 2**stops).image
+    gain, render = torch.full((3,), 2 ** (stops / 2.4)), torch.zeros(1, 200, 3)
+    target = kernels.make_target(photograph, None, gain, torch.zeros(3), render, torch.empty_like(render))
+    assert (255 * target - levels).abs().max() < 1
+
+
 def test_exposure_and_white_balance_are_found_and_cost_little(ball, primitive, device, tmp_path):
     stops = torch.rand(16, 1) - 0.5 + 0.2 * (torch.rand(16, 3) - 0.5)
-    gains = 2 ** ((stops - stops.mean(0)) / 2.2)
-    train = [
-        replace(
-            view, image=torch.cat([(view.image[..., :3] * gain).round().clamp(max=255).byte(), view.image[..., 3:]], -1)
-        )
-        for view, gain in zip(ball.train, gains, strict=True)
-    ]
+    exposures = 2 ** (stops - stops.mean(0))
+    train = [exposed(view, exposure) for view, exposure in zip(ball.train, exposures, strict=True)]
     options = SMALL | {"primitive": primitive, "device": device, "degree": 0}  # harmonics could fit 16 exposures
     even, uneven = fit(ball, **options), fit(Capture(train, ball.test), output=tmp_path, **options)
     assert uneven.metrics["psnr"] > even.metrics["psnr"] - 0.5
-    assert (load_checkpoint(tmp_path / "checkpoint.npz").state.gains - gains).abs().mean() < 0.02
+    assert (load_checkpoint(tmp_path / "checkpoint.npz").state.gains - exposures ** (1 / 2.4)).abs().mean() < 0.02
 
 
 def test_exposure_that_follows_the_viewpoint_stays_in_the_scene_even_if_noise_nearly_hides_it(wall):

@@ -13,9 +13,14 @@ struct Photograph {
   int height, width, channels;
 };
 
+// Exposure multiplies light. In sRGB that multiplies the level plus an offset, and near black the level by more.
+PULSAR_FN float without_gain(float level, float gain) {
+  return maximum(level + (reciprocal(gain) - 1) * minimum(level + 0.055f, 2.4f * level), 0.f);
+}
+
 struct Target {
   Photograph photograph;
-  const float* gain;        // [3], how much brighter the photograph is than the scene
+  const float* gain;        // [3], how much brighter the photograph is than the scene, in sRGB
   const float* background;  // [3]
   const float* render;      // [height, width, 3]
   float* target;            // [height, width, 3]
@@ -49,7 +54,7 @@ struct Target {
     const uint8_t* pixel = photograph.pixels + photograph.channels * at;
     const float alpha = photograph.channels == 4 ? pixel[3] * (1.f / 255) : 1;
     for (int channel = 0; channel < 3; ++channel) {
-      float color = pixel[channel] * reciprocal(255 * gain[channel]);
+      float color = without_gain(pixel[channel] * (1.f / 255), gain[channel]);
       // Where the sensor clipped, the scene may be anything from there up to white.
       if (pixel[channel] == 255) color = maximum(color, minimum(rendered[channel], 1.f));
       sum[channel] += weight * (color * alpha + (1 - alpha) * background[channel] - rendered[channel]);

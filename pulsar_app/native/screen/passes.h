@@ -1,5 +1,5 @@
-// Passes over a picture. Each is a struct that works out one pixel when it is called, so one loop for each device serves
-// them all. Their twins are named in scene/drawing/screen.py.
+// Passes over a picture. Each is a struct that works out one pixel when it is called, so one loop for each device
+// serves them all. Their twins are named in scene/drawing/screen.py.
 #pragma once
 
 #include "common/device.h"
