@@ -37,7 +37,7 @@ class Preset(NamedTuple):
 PRESETS = {
     "quick": Preset(2000, 1, 0.05, 400, 100_000),
     "standard": Preset(4000, 3, 0.25, 890, 1_500_000),
-    "long": Preset(12_000, 3, 0.5, 1500, 4_000_000),
+    "long": Preset(12_000, 3, 0.5, 1100, 4_000_000),
 }
 
 
