@@ -52,21 +52,23 @@ class JobBuilder {
   size_t scratch_bytes() const { return lights_.size() * sizeof(Light); }
 
   void run(const Placement& placement, const std::vector<Strided>& inputs, Buffer<float> picture,
-           Buffer<Light> scratch) {
+           Buffer<float> radiance, Buffer<Light> scratch) {
     const std::vector<Light> lights = point_at(inputs, {});
     const Job job = with(lights);
-    run_on(placement, [&](const auto& device) { light_pixels(device, job, picture, scratch); });
+    run_on(placement, [&](const auto& device) { light_pixels(device, job, {picture, radiance}, scratch); });
   }
 
   // The gradients of the inputs whose places are `learned` lie one after another in each row of `sums`.
   void backward(const Placement& placement, const std::vector<Strided>& inputs, const std::vector<int>& learned,
-                Buffer<const float> d_picture, Buffer<float> d_features, Buffer<float> d_alpha, Buffer<float> d_depth,
-                const Strided& sums, Buffer<unsigned long long> fixed_sums, Buffer<Light> scratch) {
+                Buffer<const float> radiance, Buffer<const float> d_picture, Buffer<float> d_features,
+                Buffer<float> d_alpha, Buffer<float> d_depth, const Strided& sums,
+                Buffer<unsigned long long> fixed_sums, Buffer<Light> scratch) {
     const std::vector<Light> lights = point_at(inputs, learned);
     const Job job = with(lights);
-    const Gradients gradients{
-        d_picture,          d_features,         d_alpha,   d_depth, contiguous_address<float>(sums),
-        int(sums.shape[0]), int(sums.shape[1]), fixed_sums};
+    const int shares = sums.shape[0], sum_count = sums.shape[1];
+    float* first_sum = contiguous_address<float>(sums);
+    const Gradients gradients{d_picture, radiance, d_features, d_alpha,   d_depth,
+                              first_sum, shares,   sum_count,  fixed_sums};
     run_on(placement, [&](const auto& device) { light_pixels_backward(device, job, gradients, scratch); });
   }
 
@@ -181,9 +183,11 @@ void bind_lighting(nb::module_& core) {
       .def("add_panoramas", &JobBuilder::add_panoramas, nb::kw_only(), "diffuse"_a, "glossy"_a)
       .def_prop_ro("scratch_bytes", &JobBuilder::scratch_bytes)
       .def("release_inputs", &JobBuilder::release_inputs)
-      .def("run", &JobBuilder::run, "placement"_a, "inputs"_a, nb::kw_only(), "picture"_a, "scratch"_a)
-      .def("backward", &JobBuilder::backward, "placement"_a, "inputs"_a, nb::kw_only(), "learned"_a, "d_picture"_a,
-           "d_features"_a.none(), "d_alpha"_a.none(), "d_depth"_a.none(), "sums"_a, "fixed_sums"_a.none(), "scratch"_a);
+      .def("run", &JobBuilder::run, "placement"_a, "inputs"_a, nb::kw_only(), "picture"_a, "radiance"_a.none(),
+           "scratch"_a)
+      .def("backward", &JobBuilder::backward, "placement"_a, "inputs"_a, nb::kw_only(), "learned"_a, "radiance"_a,
+           "d_picture"_a, "d_features"_a.none(), "d_alpha"_a.none(), "d_depth"_a.none(), "sums"_a,
+           "fixed_sums"_a.none(), "scratch"_a);
 }
 
 }  // namespace pulsar

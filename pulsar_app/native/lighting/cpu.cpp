@@ -12,11 +12,11 @@ void clear_row(float* rows, int64_t row, int64_t length) {
 
 }  // namespace
 
-void light_pixels(const Cpu& cpu, const Job& job, float* picture, Light*) {
+void light_pixels(const Cpu& cpu, const Job& job, const Outputs& out, Light*) {
   constexpr int kRowsPerTask = 8;
   with_isa(cpu.isa, [&](auto isa) {
     parallel_ranges(cpu, job.height, kRowsPerTask,
-                    [&](int64_t begin, int64_t end) { light_rows<decltype(isa)::value>(job, picture, begin, end); });
+                    [&](int64_t begin, int64_t end) { light_rows<decltype(isa)::value>(job, out, begin, end); });
   });
 }
 

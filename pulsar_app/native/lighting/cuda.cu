@@ -9,14 +9,28 @@ namespace pulsar::lighting {
 namespace {
 
 constexpr int kBlock = 128;
-constexpr int kBackwardBlocks = 3;  // on a multiprocessor. With more, registers spill.
+constexpr int kBackwardBlocks = 4;  // on a multiprocessor. Some registers spill, but more warps hide more waiting.
 
-__global__ void __launch_bounds__(kBlock) light_each_pixel(const __grid_constant__ Job job, float* picture) {
-  const int64_t at = thread_index(), plane = int64_t(job.height) * job.width;
-  if (at >= plane) return;
+__device__ void store_in_planes(const Job& job, float* planes, int64_t at, Vec3<float> color) {
+  const int64_t plane = int64_t(job.height) * job.width;
+  planes[at] = color.x, planes[plane + at] = color.y, planes[2 * plane + at] = color.z;
+}
+
+__global__ void __launch_bounds__(kBlock) light_each_pixel(const __grid_constant__ Job job, Outputs out) {
+  const int64_t at = thread_index();
+  if (at >= int64_t(job.height) * job.width) return;
   const PixelInputs<float> inputs(job, at / job.width, at % job.width);
-  const Vec3<float> color = inputs.is_covered() ? Pixel<float>(inputs).color() : Vec3<float>{};
-  picture[at] = color.x, picture[plane + at] = color.y, picture[2 * plane + at] = color.z;
+  if (!inputs.is_covered()) return store_in_planes(job, out.picture, at, {});
+  const Pixel<float> pixel(inputs);
+  store_in_planes(job, out.picture, at, pixel.color());
+  if (out.radiance) store_in_planes(job, out.radiance, at, pixel.radiance());
+}
+
+// The part of `values` (`[pixels, channels]` or null) that belongs to this warp. Its lanes write side by side.
+__device__ void clear_for_warp(float* values, int64_t pixels, int channels) {
+  if (!values) return;
+  const int64_t first = thread_index() / kWarp * kWarp, end = minimum(first + kWarp, pixels) * channels;
+  for (int64_t at = first * channels + threadIdx.x % kWarp; at < end; at += kWarp) values[at] = 0;
 }
 
 // Takes the gradients of the threads that hold a covered pixel. All threads of a warp must call `add` together.
@@ -49,7 +63,10 @@ __global__ void __launch_bounds__(kBlock, kBackwardBlocks)
   const PixelInputs<float> inputs(job, at / job.width, at % job.width);
   const int share = blockIdx.x % gradients.shares * gradients.sum_count;
   WarpSink sink{sums, pass, share, thread_index() < plane && inputs.is_covered()};
-  if (__any_sync(kAllLanes, sink.active)) Pixel<float>(inputs).backward(gradients, sink);
+  clear_for_warp(gradients.features, plane, job.channels);
+  clear_for_warp(gradients.alpha, plane, 1), clear_for_warp(gradients.depth, plane, 1);
+  __syncwarp();
+  if (__any_sync(kAllLanes, sink.active)) Pixel<float>(inputs, gradients.radiance).backward(gradients, sink);
 }
 
 // The lights reach the device as a kernel's argument. A copy from the host's memory could not be captured in a graph.
@@ -73,24 +90,17 @@ Job with_lights_on_device(const Cuda& cuda, Job job, Light* scratch) {
   return job;
 }
 
-void clear(const Cuda& cuda, float* values, int64_t count) {
-  if (values) check(cudaMemsetAsync(values, 0, count * sizeof(float), cuda.stream));
-}
-
 int64_t blocks_for(const Job& job) { return ceil_div(int64_t(job.height) * job.width, kBlock); }
 
 }  // namespace
 
-void light_pixels(const Cuda& cuda, const Job& job, float* picture, Light* scratch) {
-  launch(cuda, light_each_pixel, blocks_for(job), kBlock, with_lights_on_device(cuda, job, scratch), picture);
+void light_pixels(const Cuda& cuda, const Job& job, const Outputs& out, Light* scratch) {
+  launch(cuda, light_each_pixel, blocks_for(job), kBlock, with_lights_on_device(cuda, job, scratch), out);
 }
 
 void light_pixels_backward(const Cuda& cuda, const Job& job, const Gradients& gradients, Light* scratch) {
   const Job on_device = with_lights_on_device(cuda, job, scratch);
   const Sums sums{gradients.sums, gradients.fixed_sums, gradients.shares * gradients.sum_count};
-  const int64_t plane = int64_t(job.height) * job.width;
-  clear(cuda, gradients.features, plane * job.channels);
-  clear(cuda, gradients.alpha, plane), clear(cuda, gradients.depth, plane);
   compute_sums(cuda, gradients.fixed_sums != nullptr, {sums}, [&](SumPass pass) {
     launch(cuda, light_each_pixel_backward, blocks_for(job), kBlock, on_device, gradients, sums, pass);
   });

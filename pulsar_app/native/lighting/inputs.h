@@ -29,6 +29,11 @@ class PixelInputs {
   PULSAR_FN bool has(ValueName name) const { return job.values[name].exists(); }
   PULSAR_FN R in_plane(const float* values) const { return gather(values + int64_t(row) * job.width, column); }
 
+  PULSAR_FN Vec3<R> in_planes(const float* values) const {
+    const int64_t plane = int64_t(job.height) * job.width;
+    return {in_plane(values), in_plane(values + plane), in_plane(values + 2 * plane)};
+  }
+
   PULSAR_FN R value(ValueName name, int component = 0) const {
     const Value& from = job.values[name];
     if (from.uniform.values) return from.uniform.values[component];

@@ -82,9 +82,15 @@ struct Job {
   ToneMap tone_map;
 };
 
+struct Outputs {
+  float* picture;   // [3, H, W], times alpha
+  float* radiance;  // [3, H, W] for a backward pass, or null. Pixels that are not covered may be left as they were.
+};
+
 // No gradient passes through shadows or occlusion, or to the camera.
 struct Gradients {
   const float* picture;            // [3, H, W], given
+  const float* radiance;           // as the forward pass left it
   float* features;                 // [H, W, channels]; this and the next two are null if they are not wanted
   float* alpha;                    // [H, W]
   float* depth;                    // [H, W]
@@ -93,15 +99,15 @@ struct Gradients {
   unsigned long long* fixed_sums;  // as many of scratch where a GPU must give the same bits on every run, or null
 };
 
-// The picture is [3, H, W], times alpha. A GPU needs `scratch` for its copy of the lights.
-void light_pixels(const Cpu&, const Job&, float* picture, Light* scratch);
-void light_pixels(const Cuda&, const Job&, float* picture, Light* scratch);
+// A GPU needs `scratch` for its copy of the lights.
+void light_pixels(const Cpu&, const Job&, const Outputs&, Light* scratch);
+void light_pixels(const Cuda&, const Job&, const Outputs&, Light* scratch);
 
 void light_pixels_backward(const Cpu&, const Job&, const Gradients&, Light* scratch);
 void light_pixels_backward(const Cuda&, const Job&, const Gradients&, Light* scratch);
 
 template <Isa>
-void light_rows(const Job&, float* picture, int begin, int end);
+void light_rows(const Job&, const Outputs&, int begin, int end);
 
 template <Isa>
 void light_row_backward(const Job&, const Gradients&, float* sums, int row);

@@ -1,4 +1,4 @@
-// From a pixel's rendered values to its colour, and back. The backward pass works the colour out again.
+// From a pixel's rendered values to its colour, and back. The backward pass starts from the saved radiance.
 #pragma once
 
 #include "common/camera.h"
@@ -29,7 +29,8 @@ class Pixel {
  public:
   using V = Vec3<R>;
 
-  PULSAR_FN explicit Pixel(const PixelInputs<R>& in)
+  // `saved_radiance` is that of an earlier pass, or null.
+  PULSAR_FN explicit Pixel(const PixelInputs<R>& in, const float* saved_radiance = nullptr)
       : in_(in),
         job_(in.job),
         ray_(in),
@@ -38,20 +39,20 @@ class Pixel {
         seen_(sky_visibility()) {
     ambient_visibility_ = job_.occlusion.texels ? power_of_two(-kLog2E * occlusion()) : R(1.f);
     gain_ = is_display() && job_.gain.values ? *job_.gain.values : 1.f;
-    radiance_ = radiance();
+    radiance_ = saved_radiance ? in.in_planes(saved_radiance) : reflected_radiance();
     lit_ = is_display() ? tone_mapped(radiance_ * gain_, job_.tone_map) : radiance_;
     mixed_ = has_unlit() ? lit_ + (at_most_one(surface_.color * gain_) - lit_) * in.value(kUnlit) : lit_;
     shown_ = is_display() ? V{linear_to_srgb(mixed_.x), linear_to_srgb(mixed_.y), linear_to_srgb(mixed_.z)} : mixed_;
   }
+
+  PULSAR_FN V radiance() const { return radiance_; }
 
   // Premultiplied by alpha.
   PULSAR_FN V color() const { return {premultiplied(shown_.x), premultiplied(shown_.y), premultiplied(shown_.z)}; }
 
   template <class Sink>
   PULSAR_FN void backward(const Gradients& gradients, Sink& sink) const {
-    const int64_t plane = int64_t(job_.height) * job_.width;
-    const float* given = gradients.picture;
-    const V d_color{in_.in_plane(given), in_.in_plane(given + plane), in_.in_plane(given + 2 * plane)};
+    const V d_color = in_.in_planes(gradients.picture);
     InputGradients<R, Sink> d_in{in_, gradients, sink, dot(shown_, d_color)};
     SurfaceGradient<R> d;
     radiance_backward(display_backward(d_color * in_.alpha, d, d_in), d, sink);
@@ -127,7 +128,7 @@ class Pixel {
     return light.kind == LightKind::ambient || light.kind == LightKind::environment ? ambient_visibility_ : R(1.f);
   }
 
-  PULSAR_FN V radiance() const {
+  PULSAR_FN V reflected_radiance() const {
     V total{0.f, 0.f, 0.f};
     for (const Light* light = job_.lights; light < job_.lights + job_.light_count; ++light) {
       V reflected;

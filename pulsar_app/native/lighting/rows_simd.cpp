@@ -11,6 +11,18 @@ PULSAR_FN Ints columns_from(int first) {
   return columns;
 }
 
+PULSAR_FN void store_in_planes(const Job& job, float* planes, int row, int first, const Vec3<Floats>& color) {
+  float* to = planes + int64_t(row) * job.width + first;
+  for (const Floats* channel : {&color.x, &color.y, &color.z}) {
+    if (first + kLanes <= job.width) {
+      __builtin_memcpy(to, channel, sizeof(Floats));
+    } else {
+      __builtin_memcpy(to, channel, (job.width - first) * sizeof(float));
+    }
+    to += int64_t(job.height) * job.width;
+  }
+}
+
 // Takes the gradients of the lanes that hold a covered pixel. No other thread adds to these sums.
 struct LaneSink {
   float* sums;
@@ -40,20 +52,16 @@ struct LaneSink {
 }  // namespace
 
 template <>
-void light_rows<kIsa>(const Job& job, float* picture, int begin, int end) {
-  const int64_t plane = int64_t(job.height) * job.width;
+void light_rows<kIsa>(const Job& job, const Outputs& out, int begin, int end) {
   for (int row = begin; row < end; ++row) {
     for (int first = 0; first < job.width; first += kLanes) {
       const PixelInputs<Floats> inputs(job, row, minimum(columns_from(first), Ints(job.width - 1)));
-      const Vec3<Floats> color = any(inputs.is_covered()) ? Pixel<Floats>(inputs).color() : Vec3<Floats>{0.f, 0.f, 0.f};
-      float* to = picture + int64_t(row) * job.width + first;
-      for (const Floats* channel : {&color.x, &color.y, &color.z}) {
-        if (first + kLanes <= job.width) {
-          __builtin_memcpy(to, channel, sizeof(Floats));
-        } else {
-          __builtin_memcpy(to, channel, (job.width - first) * sizeof(float));
-        }
-        to += plane;
+      if (any(inputs.is_covered())) {
+        const Pixel<Floats> pixel(inputs);
+        store_in_planes(job, out.picture, row, first, pixel.color());
+        if (out.radiance) store_in_planes(job, out.radiance, row, first, pixel.radiance());
+      } else {
+        store_in_planes(job, out.picture, row, first, {0.f, 0.f, 0.f});
       }
     }
   }
@@ -65,7 +73,7 @@ void light_row_backward<kIsa>(const Job& job, const Gradients& gradients, float*
     const Ints columns = columns_from(first);
     const PixelInputs<Floats> inputs(job, row, minimum(columns, Ints(job.width - 1)));
     LaneSink sink{sums, inputs.is_covered() && columns < Ints(job.width)};
-    if (any(sink.active)) Pixel<Floats>(inputs).backward(gradients, sink);
+    if (any(sink.active)) Pixel<Floats>(inputs, gradients.radiance).backward(gradients, sink);
   }
 }
 

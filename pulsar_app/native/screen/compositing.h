@@ -58,11 +58,11 @@ struct ShrinkBackward {
   PULSAR_FN void operator()(int row, int column) const {
     const int64_t place = size.place(row, column);
     const int y = row / samples, x = column / samples;
-    const float count = samples * samples;
+    const float share = reciprocal(float(samples * samples));
     for (int channel = 0; d_image && channel < 3; ++channel) {
-      d_image[channel * size.area() + place] = d_small_image.at(y, x, channel) / count;
+      d_image[channel * size.area() + place] = d_small_image.at(y, x, channel) * share;
     }
-    float d_weight = d_small_alpha.values ? d_small_alpha.at(y, x) / count : 0.f;
+    float d_weight = d_small_alpha.values ? d_small_alpha.at(y, x) * share : 0.f;
     if (d_small_depth.values) {
       const DepthSum sum(alpha, depth, y, x, samples);
       const float d_distance = d_small_depth.at(y, x) / sum.divisor;

@@ -72,24 +72,25 @@ def _as_texture(plane: Tensor) -> Tensor:
     return plane.expand(1, *(max(side, 2) for side in plane.shape))
 
 
-def _picture(job: Any, inputs: Sequence[Tensor]) -> Tensor:
+def _picture(job: Any, inputs: Sequence[Tensor], radiance: Tensor | None = None) -> Tensor:
     alpha = inputs[1]
-    picture = empty(alpha, 3, *alpha.shape)
-    job.run(placement(alpha), inputs, picture=picture, scratch=empty(alpha, job.scratch_bytes, dtype=torch.uint8))
+    picture, scratch = empty(alpha, 3, *alpha.shape), empty(alpha, job.scratch_bytes, dtype=torch.uint8)
+    job.run(placement(alpha), inputs, picture=picture, radiance=radiance, scratch=scratch)
     return picture
 
 
 class _Lighting(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, job: Any, *inputs: Tensor) -> Tensor:
-        ctx.job = job
-        ctx.save_for_backward(*inputs)
-        return _picture(job, inputs)
+        ctx.job, radiance = job, empty(inputs[1], 3, *inputs[1].shape)
+        picture = _picture(job, inputs, radiance)
+        ctx.save_for_backward(radiance, *inputs)
+        return picture
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_picture: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, is_wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        (radiance, *inputs), is_wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
         gradients: list[Tensor | None] = [None] * len(inputs)
         for place in range(_FRAME_INPUTS):
             gradients[place] = empty(d_picture, *inputs[place].shape) if is_wanted[place] else None
@@ -101,6 +102,7 @@ class _Lighting(torch.autograd.Function):
             placement(sums),
             inputs,
             learned=learned,
+            radiance=radiance,
             d_picture=d_picture.contiguous(),
             d_features=gradients[0],
             d_alpha=gradients[1],
