@@ -11,6 +11,7 @@ SKIPPED = "_"
 MOST_USUAL_COLUMNS = 16  # more are as likely to be points, or the pixels of a row, as the values of one point
 
 _MAY_BE_SWAPPED = "northing and easting may be swapped"
+_FARTHEST_PLACE = 1e8  # on a map, in metres or feet. Unix and GPS clocks are past it.
 _LARGEST_LABEL = 31  # LAS's return numbers and usual classes are no larger
 
 
@@ -140,6 +141,8 @@ def _doubt_about_first_three(sample: Array) -> str | None:
         return _MAY_BE_SWAPPED
     if len(sample) > 1 and _may_start_with_point_numbers(sample):
         return "the first column may number the points"
+    if _may_start_with_times(sample):
+        return "the first column may be a time"
     if sample.shape[1] > max(len(sample), MOST_USUAL_COLUMNS):
         return "it has more columns than rows, so each column may be a point"
     return None
@@ -165,6 +168,15 @@ def _may_start_with_point_numbers(sample: Array) -> bool:
     numbers = sample[:, 0]
     is_count = not _are_fractional(sample[:, :1]) and numbers.min() >= 0 and _are_mostly_distinct(numbers)
     return bool(sample.shape[1] >= 4 and is_count and _are_fractional(sample[:, 1:4]))
+
+
+def _may_start_with_times(sample: Array) -> bool:
+    """Whether the first column only rises, and either is too large for a place or stands before a bare x, y and z."""
+    if len(sample) < 5 or sample.shape[1] < 4 or (np.diff(sample[:, 0]) < 0).any():
+        return False
+    if sample[0, 0] > _FARTHEST_PLACE > np.abs(sample[:, 1:4]).max():
+        return True
+    return sample.shape[1] <= 5 and _are_mostly_distinct(sample[:, 0]) and _are_fractional(sample[:, 1:4])
 
 
 def _are_fractional(columns: Array) -> bool:

@@ -40,13 +40,17 @@ def test_a_surveyors_list_says_which_order_was_taken(load, text, taken):
         ("".join(f"{n},1.5,2.5,3.5,GND\n" for n in (101, 102, 7, 8, 3000)), [1.5, 2.5, 3.5], "seems to number"),
         ("".join(f"{n},-120000.5,-3000.5,7\n" for n in (9, 2)), [-120000.5, -3000.5, 7], "may be swapped"),
         ("".join(f"{n},1.5,2.5,3.5,0,0\n" for n in range(9)), [0, 1.5, 2.5], "first column may number"),
+        ("".join(f"{n / 8},1.5,2.5,3.5\n" for n in range(9)), [0, 1.5, 2.5], "may be a time"),
+        ("".join(f"170000000{n // 3}.5,1,2,3,0,0\n" for n in range(9)), [1700000000.5, 1, 2], "may be a time"),
+        ("1,234.5,2.5,3.5\n1,034.5,2.5,3.5\n", [1, 234.5, 2.5], "columns 1 and 2 .* may mark thousands"),
+        ("0.5,2.5,-1,234.5\n0.5,2.5,12,034.5\n", [0.5, 2.5, -1], "columns 3 and 4 .* may mark thousands"),
         (survey([1, 2], "{north},{east},{z}"), [5400000.25, 500000.5, 100.125], "may be swapped"),
         (("1.5 " * 20 + "\n") * 3, [1.5] * 3, "each column may be a point"),
         ("0,1,2\n1.5,2.5,3.5\n", [0, 1, 2], "line 1 as a point, though it may number the columns"),
         ("1,125\t2,250\t3,500\n", [1.125, 2.25, 3.5], "comma in '1,125' to mark decimals"),
         ("x,y,z,i\n1,2,3,low\n1,2,3,low\n1,2,3,7\n", [1, 2, 3], "left out column 4, which has 1 number"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_reading_that_is_in_doubt_says_so(load, text, first, warning):
     with pytest.warns(UserWarning, match=warning):

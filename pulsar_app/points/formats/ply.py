@@ -30,6 +30,11 @@ def stream(path: Path, selection: Selection) -> Table:
     return _read(path, selection, with_faces=False)[0]
 
 
+def has_texture(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(ply_comments.texture_names(read_header(file).comments))
+
+
 def read_mesh(path: Path) -> Mesh:
     table, faces, comments = _read(path, Selection(), with_faces=True)
     corners, sizes = end_to_end(next((faces[name] for name in _FACE_CORNERS if name in faces), []))

@@ -1,6 +1,7 @@
 """What the first lines of a text file show: its separator, its header, and which columns hold numbers."""
 
 import collections
+import itertools
 import re
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ COORDINATES = names.POSITIONS + names.DEGREES
 
 _SAMPLED_ROWS, _FIRST_ROWS = 200, 20
 _COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
+_THOUSANDS = re.compile(r"-?\d{1,3},\d{3}\.\d+")
 _NUMBERED = re.compile(r"\s*#\d")
 
 
@@ -79,7 +81,18 @@ def find_layout(lines: list[str], names_given: bool) -> TextLayout:
     except ValueError:
         if not names_given:
             raise
+    if separator == "," and not (layout.header or names_given) and (at := _first_of_split_number(filled)):
+        layout.warnings.append(f"took columns {at} and {at + 1} as two numbers, though the comma may mark thousands")
     return layout
+
+
+def _first_of_split_number(columns: list[list[str]]) -> int | None:
+    """The number of a column that, with the next, reads as one coordinate such as 1,234.5 in every row."""
+    for number, pair in enumerate(itertools.pairwise(columns[:4]), 1):
+        joined = list(map(",".join, zip(*pair, strict=False)))
+        if len(columns) > 3 and len(joined) > 1 and all(map(_THOUSANDS.fullmatch, joined)):
+            return number
+    return None
 
 
 def _may_be_numbered_by_pandas(rows: list[list[str]]) -> bool:
