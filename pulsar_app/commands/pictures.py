@@ -95,7 +95,7 @@ def _write_mp4(path: Path, frames: Iterator[npt.NDArray[np.uint8]], rate: float)
     try:
         from imageio_ffmpeg import get_ffmpeg_exe
     except ImportError as error:
-        raise ImportError("writing MP4 needs ffmpeg: pip install 'pulsar_app[video]', or write a GIF") from error
+        raise ImportError("writing MP4 needs ffmpeg: pip install imageio-ffmpeg, or write a GIF") from error
     first = next(frames)
     source = f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]} -r {rate} -i -"
     encoding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -crf 10"  # H.264 needs even sides

@@ -139,7 +139,8 @@ def _light_by_panorama(scene: Scene, file: Path) -> None:
     scene.lights = [EnvironmentLight(load_environment(file).to(scene.device), shadows=True)]
     if not isinstance(scene.background, str) and all(item.material.unlit for item in scene.objects if item.visible):
         warnings.warn(
-            f"{file} lights nothing, since every object is unlit; add --no-unlit, or --background environment",
+            f"{file} lights nothing, since every object is unlit; add --no-unlit, or --background environment. "
+            "Open a fit of materials by its folder, and not by its PLY",
             stacklevel=1,
         )
 

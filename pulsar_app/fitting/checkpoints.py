@@ -133,12 +133,13 @@ def resumed(path: Path, views: Sequence[View], stated: dict[str, Any]) -> Checkp
     checkpoint, fingerprint = load_checkpoint(path), fingerprints.fingerprint_of(views)
     if difference := fingerprints.difference(checkpoint.fingerprint, fingerprint, views):
         raise ValueError(f"{path} is of {difference}")
+    for name in sorted(stated, key=lambda name: name != "materials"):  # first, since it decides others
+        if name not in ("steps", "max_spheres") and stated[name] != (saved := getattr(checkpoint.settings, name)):
+            what = "the preset, which sets views_per_step," if name == "views_per_step" else name
+            raise ValueError(f"{what} cannot change on resuming: {path} has {saved}, got {stated[name]}")
     settings, state = replace(checkpoint.settings, **stated), checkpoint.state
     if settings.steps < state.step:
         raise ValueError(f"steps must be at least the {state.step} that {path} has done, got {settings.steps}")
-    for name, value in stated.items():
-        if name not in ("steps", "max_spheres") and value != (saved := getattr(checkpoint.settings, name)):
-            raise ValueError(f"{name} cannot change on resuming: {path} has {saved}, got {value}")
     state.set_parameters(most_opaque(settings.kind, state.parameters, settings.max_spheres))
     return Checkpoint(settings, state, fingerprint, checkpoint.frames)
 

@@ -30,7 +30,8 @@ def fingerprint_of(views: Sequence[View]) -> Fingerprint:
 def difference(saved: Fingerprint, given: Fingerprint, views: Sequence[View]) -> str | None:
     """What the saved fingerprint is of, if not of `views`, whose own is `given`."""
     if saved.cameras.shape != given.cameras.shape or not np.allclose(given.cameras, saved.cameras, 1e-4, 1e-5):
-        return "other training views; resume with the same capture and the same downscale"
+        views_then = "{} of them, the first at {:.0f}x{:.0f}".format(len(saved.cameras), *saved.cameras[0, -2:])
+        return f"other training views ({views_then}); resume with the same capture and the same downscale"
     if saved.samples is None or given.samples is None:
         return None
     changes = np.abs(saved.samples.astype(np.int16) - given.samples).mean((1, 2)).max(1)

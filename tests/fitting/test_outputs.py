@@ -7,6 +7,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import pulsar_app as pa
 from pulsar_app.fitting import Capture, fit, load_capture
@@ -94,11 +95,20 @@ def test_an_earlier_result_is_replaced_only_when_asked(copy, ball):
     assert sorted(path.name for path in (copy / "views").iterdir()) == ["camera-016-0.png", "mine.png"]
 
 
+def test_a_fits_own_pictures_are_not_taken_for_photographs(copy, ball):
+    with pytest.raises(pa.FileFormatError, match="is a fit's folder, not a capture"):
+        pa.fitting.load_capture(copy)
+    Image.fromarray(ball.train[0].image.numpy()).save(copy / "photo.png")
+    assert [view.name for view in pa.fitting.load_capture(copy).train] == ["photo.png"]
+
+
 def test_resuming_refuses_what_does_not_match(copy, ball, tmp_path):
     before = contents(copy)
     for capture, options, message in [
         (Capture(ball.train[1:]), {}, "other training views"),
-        (Capture([view.resized(20, 16) for view in ball.train]), {}, "same downscale"),
+        (Capture([view.resized(20, 16) for view in ball.train]), {}, r"the first at \d+x\d+.*same downscale"),
+        (ball, {"materials": True}, "materials cannot change on resuming"),
+        (ball, {"preset": "standard"}, "the preset, which sets views_per_step, cannot change"),
         (ball, {"degree": 1}, "degree cannot change on resuming"),
         (ball, {"steps": 10}, "at least the 60"),
     ]:

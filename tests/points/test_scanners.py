@@ -129,7 +129,7 @@ def test_e57_scans_are_posed(tmp_path):
 def test_e57_names_its_extra(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "pye57", None)
     monkeypatch.delitem(sys.modules, "pulsar_app.points.formats.e57", raising=False)
-    with pytest.raises(ImportError, match=r"pip install 'pulsar_app\[e57\]'"):
+    with pytest.raises(ImportError, match="pip install pye57"):
         load("a.e57", b"ASTM-E57")
 
 

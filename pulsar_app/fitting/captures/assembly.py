@@ -32,6 +32,8 @@ def assemble(listing: Listing, downscale: float, masks: str, device: torch.devic
         warnings.append(f"these cameras stand far from all the others, so check their poses: {first_few(strays)}")
 
     views = _decode(listing, entries, Decoder(extent, downscale, masks == "empty", device), warnings)
+    if masks == "empty" and not any(entry.mask_path for entry in entries):
+        warnings.append("there are no masks to treat as empty space; put them in a folder named masks")
     if hidden := [view.name for view in views if not _shows_something(view)]:
         warnings.append(f"skipped {len(hidden)} images whose masks hide every pixel: {first_few(hidden)}")
     fitted, held_out = (list(filter(_shows_something, split)) for split in (views[: len(train)], views[len(train) :]))

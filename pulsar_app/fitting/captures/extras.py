@@ -2,4 +2,5 @@
 
 
 def missing_extra(work: str, package: str) -> ImportError:
-    return ImportError(f"{work} needs {package}: pip install 'pulsar_app[photos]'")
+    """Names the library itself, since on PyPI our name is another project's."""
+    return ImportError(f"{work} needs {package}, from the `photos` extra: pip install {package}")

@@ -12,6 +12,7 @@ from pulsar_app.fitting.captures.llff import read_llff
 from pulsar_app.fitting.captures.photos import photos_in
 from pulsar_app.fitting.captures.transforms import read_transforms
 from pulsar_app.fitting.captures.video import VIDEO_SUFFIXES
+from pulsar_app.fitting.folder import ANIMATION, CHECKPOINT, PLOT
 from pulsar_app.model import pinhole
 
 _MADE_UP_FIELD_OF_VIEW = 45
@@ -41,7 +42,9 @@ def read_listing(path: Path) -> Listing | None:
 
 def bare_photos(folder: Path) -> list[Path]:
     """The photographs of a folder that has no cameras."""
-    return photos_in(folder / "images") or photos_in(folder) or photos_in(folder / "input")
+    of_a_fit = (PLOT, ANIMATION) if (folder / CHECKPOINT).exists() else ()
+    loose = [photo for photo in photos_in(folder) if photo.name not in of_a_fit]
+    return photos_in(folder / "images") or loose or photos_in(folder / "input")
 
 
 def _lone_photo(path: Path) -> Listing:

@@ -19,6 +19,7 @@ from pulsar_app.fitting.captures.listing import ListedPhoto, Listing, first_few
 from pulsar_app.fitting.captures.masks import find_masks
 from pulsar_app.fitting.captures.photos import photos_in
 from pulsar_app.fitting.captures.video import VIDEO_SUFFIXES, extract_frames
+from pulsar_app.fitting.folder import CHECKPOINT
 
 _FEWEST_PLACED = 3
 _HASHED_BYTES = 2**20
@@ -67,6 +68,8 @@ def find_poses(path: Path, output: Path, *, use_masks: bool, progress: bool) -> 
 
 def _only_video(folder: Path) -> Path:
     videos = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in VIDEO_SUFFIXES)
+    if not videos and (folder / CHECKPOINT).exists():
+        raise FileFormatError(f"{folder} is a fit's folder, not a capture; to go on with it, give it after -o")
     if not videos:
         wanted = "transforms.json, transforms_train.json, COLMAP model, poses_bounds.npy, photograph or video"
         raise FileFormatError(f"{folder}: found no {wanted}")

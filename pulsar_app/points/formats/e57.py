@@ -27,7 +27,7 @@ from pulsar_app.points.table import (
 try:
     from pye57 import libe57
 except ImportError as error:
-    raise ImportError("reading E57 needs pye57: pip install 'pulsar_app[e57]'") from error
+    raise ImportError("reading E57 needs pye57: pip install pye57") from error
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")

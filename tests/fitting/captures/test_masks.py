@@ -107,3 +107,9 @@ def test_masks_that_cannot_be_right(tmp_path, write_masked, write_photo):
     path.write_text(json.dumps(document))
     with pytest.warns(UserWarning, match=r"skipped 1 images whose masks hide every pixel: images/a\.png"):
         assert load_capture(path).test == []
+
+
+def test_asking_for_empty_masks_says_when_there_are_none(tmp_path, write_photo, write_transforms):
+    write_photo(tmp_path / "a.png", GREY_WITH_INTRUDER)
+    with pytest.warns(UserWarning, match="no masks to treat as empty"):
+        load_capture(write_transforms([{"file_path": "a.png"}], fl_x=30), masks="empty")
