@@ -4,13 +4,15 @@ The scene is fitted to the photographs with their gains undone. The gains are no
 every view is rendered to densify, each photograph is compared with its render.
 
 A camera's automatic exposure follows what it looks at. That part is left in the scene, so that a new view looks as the
-camera would have shown it from there. A gain holds only what its view does not share with the views around it.
+camera would have shown it from there. A gain holds only what follows neither from how bright that part of the scene
+is, nor from the views around it.
 """
 
 import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pulsar_app.fitting.batches import viewpoints
@@ -24,20 +26,25 @@ _LARGEST_GAIN = 4.0
 _CORRELATION_LENGTH = 2.0  # between viewpoints
 _MAX_RANK = 256
 _SIGNAL_TO_NOISE = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-_PRIOR_WEIGHTS = (3, 1, 1, 1, 1, 1, 1)  # many cameras are locked to one exposure
+_PRIOR_WEIGHTS = (10, 1, 1, 1, 1, 1, 1)  # every round asks again, so chance alone must seldom pass
 
 
 def measure(frame: Frame, targets: Tensor, backgrounds: Tensor) -> Tensor:
-    """`[B, 3]`: by what share each target is brighter than its render. A median, which a highlight does not move."""
+    """`[B, 4]`: by what share each channel of a target is brighter than its render, and then the render's brightness.
+
+    The share is a median, which a highlight does not move.
+    """
     stride = max(1, min(targets.shape[1:3]) // _SAMPLES)
     image, alpha, targets = (t.detach()[:, ::stride, ::stride] for t in (frame.image, frame.alpha[..., None], targets))
     foreground = image - (1 - alpha) * backgrounds[:, None, None]
     tells = (alpha > 0.5) & (foreground > _DARKEST) & (targets != image)  # masked and clipped pixels equal their render
-    return ((targets - image) / foreground).where(tells, torch.nan).flatten(1, 2).nanquantile(0.5, 1).nan_to_num(0)
+    excess = ((targets - image) / foreground).where(tells, torch.nan).flatten(1, 2).nanquantile(0.5, 1)
+    brightness = foreground.mean((1, 2, 3)) / alpha.mean((1, 2, 3))
+    return torch.cat([excess, brightness[:, None]], 1).nan_to_num(0, 0, 0)
 
 
 class ExposureModel:
-    """Tells the two parts of exposure apart by regression on the viewpoint, with a Gaussian process."""
+    """Tells the two parts of exposure apart by regression: on brightness, then on viewpoint with a Gaussian process."""
 
     def __init__(self, views: Sequence[View]) -> None:
         # The covariance's eigenvectors, from some of its columns if there are many views (Nyström's method).
@@ -48,18 +55,22 @@ class ExposureModel:
         self._modes, deviations, _ = torch.linalg.svd(factor - factor.mean(0), full_matrices=False)
         self._variances = deviations**2
 
-    def improved(self, gains: Tensor, excess: Tensor) -> Tensor:
+    def improved(self, gains: Tensor, measured: Tensor) -> Tensor:
         """New gains `[views, 3]`. Their geometric mean is 1, so the scene has the exposure of an average photograph."""
-        logs = (gains * (1 + excess).clamp(0.5, 2)).log().cpu().double()
-        logs -= logs.mean(0)
-        return (logs - self._shared(logs)).exp().clamp(1 / _LARGEST_GAIN, _LARGEST_GAIN).to(gains)
+        excess, brightness = measured.cpu().double().split([3, 1], 1)
+        logs, brightness = (gains.cpu() * (1 + excess).clamp(0.5, 2)).log(), brightness.clamp(min=_DARKEST).log()
+        logs, brightness = logs - logs.mean(0), brightness - brightness.mean()
+        logs -= _explained(logs, F.normalize(brightness, dim=0), brightness.square().sum(0))
+        logs -= _explained(logs, self._modes, self._variances)
+        return logs.exp().clamp(1 / _LARGEST_GAIN, _LARGEST_GAIN).to(gains)
 
-    def _shared(self, logs: Tensor) -> Tensor:
-        """The part that follows the viewpoint. Each ratio of its variance to the rest's counts by its likelihood."""
-        amounts = self._modes.T @ logs
-        signal = logs.new_tensor(_SIGNAL_TO_NOISE)[:, None] * self._variances
-        kept = signal / (1 + signal)
-        explained = kept @ amounts.square().sum(1) / logs.square().sum().clamp(min=1e-20)
-        log_likelihoods = -(len(logs) * (-explained).log1p() + signal.log1p().sum(1)) / 2
-        weights = (log_likelihoods + logs.new_tensor(_PRIOR_WEIGHTS).log()).softmax(0)
-        return self._modes @ ((weights @ kept)[:, None] * amounts)
+
+def _explained(logs: Tensor, modes: Tensor, variances: Tensor) -> Tensor:
+    """The part that follows some orthonormal modes. Each ratio of signal to noise counts by its likelihood."""
+    amounts = modes.T @ logs
+    signal = logs.new_tensor(_SIGNAL_TO_NOISE)[:, None] * variances
+    kept = signal / (1 + signal)
+    explained = kept @ amounts.square().sum(1) / logs.square().sum().clamp(min=1e-20)
+    log_likelihoods = -(len(logs) * (-explained).log1p() + signal.log1p().sum(1)) / 2
+    weights = (log_likelihoods + logs.new_tensor(_PRIOR_WEIGHTS).log()).softmax(0)
+    return modes @ ((weights @ kept)[:, None] * amounts)

@@ -124,7 +124,7 @@ class Trainer:
         """Renders every view, to see what each primitive contributes and how each photograph was exposed."""
         state, ranks = self.state, self._ranks
         contributions = state.parameters.new_zeros(len(densification.Contributions._fields), state.count)
-        exposures = torch.zeros_like(state.gains)
+        exposures = state.gains.new_zeros(len(self._views), 4)
         pixels = max(view.camera.width * view.camera.height for view in self._views) / downscale**2
         size = int(max(1, min(16, _ROUND_PIXELS / pixels, _ROUND_PRIMITIVES / state.count)))
         for batch in self._store.in_order(size, downscale):

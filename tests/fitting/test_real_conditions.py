@@ -1,5 +1,6 @@
 """What real photographs bring: passers-by, changing exposure, and no plain backdrop."""
 
+import statistics
 from dataclasses import replace
 
 import pytest
@@ -77,21 +78,38 @@ def test_exposure_and_white_balance_are_found_and_cost_little(ball, primitive, d
     exposures = 2 ** (stops - stops.mean(0))
     train = [exposed(view, exposure) for view, exposure in zip(ball.train, exposures, strict=True)]
     options = SMALL | {"primitive": primitive, "device": device, "degree": 0}  # harmonics could fit 16 exposures
-    even, uneven = fit(ball, **options), fit(Capture(train, ball.test), output=tmp_path, **options)
-    assert uneven.metrics["psnr"] > even.metrics["psnr"] - 0.5
+    options |= {"output": tmp_path, "overwrite": True}
+    even, uneven = (  # two fits of one capture differ by up to 0.3 dB
+        statistics.fmean(fit(capture, seed=seed, **options).metrics["psnr"] for seed in range(4))
+        for capture in (ball, Capture(train, ball.test))
+    )
+    assert uneven > even - 0.5
     assert (load_checkpoint(tmp_path / "checkpoint.npz").state.gains - exposures ** (1 / 2.4)).abs().mean() < 0.02
 
 
-def test_exposure_that_follows_the_viewpoint_stays_in_the_scene_even_if_noise_nearly_hides_it(wall):
-    places = torch.linspace(-1, 1, 60)
-    cameras = [pa.Camera.look_at((x, 0, 4), (0, 0, 0), width=128, height=96, near=1, far=9) for x in places.tolist()]
+def left_in_the_scene(wall, automatic, noise, brightness):
+    """For 60 views in a row, whose photographs have these two parts of exposure as logarithms, `[60]` each."""
+    places = torch.linspace(-1, 1, 60).tolist()
+    cameras = [pa.Camera.look_at((x, 0, 4), (0, 0, 0), width=128, height=96, near=1, far=9) for x in places]
     model = ExposureModel([replace(wall.train[0], camera=camera) for camera in cameras])
-    drift, noise = 0.04 * places[:, None], 0.1 * torch.tensor([1, -1]).repeat(30)[:, None].expand(-1, 3)
-    gains, scene = torch.ones(60, 3), torch.zeros(60, 3)
+    gains, scene = torch.ones(60, 3), torch.zeros(60)
     for _ in range(20):  # rounds, between which the scene learns what the gains leave to it
-        gains = model.improved(gains, (drift + noise - scene).exp() / gains - 1)
-        scene = drift + noise - gains.log()
-    assert (scene - drift).std() < drift.std() / 2
+        excess = (automatic + noise - scene).exp()[:, None] / gains - 1
+        gains = model.improved(gains, torch.cat([excess, (brightness + scene).exp()[:, None]], 1))
+        scene = automatic + noise - gains[:, 0].log()
+    return scene
+
+
+def test_exposure_that_follows_the_viewpoint_stays_in_the_scene_even_if_noise_nearly_hides_it(wall):
+    drift, noise = 0.04 * torch.linspace(-1, 1, 60), 0.1 * torch.tensor([1, -1]).repeat(30)
+    assert (left_in_the_scene(wall, drift, noise, torch.zeros(60)) - drift).std() < drift.std() / 2
+
+
+def test_exposure_that_follows_the_scenes_brightness_stays_in_it_and_chance_does_not(wall):
+    brightness, noise = 0.15 * torch.randn(60), 0.3 * (torch.rand(60) - 0.5)
+    automatic = -0.4 * brightness
+    assert (left_in_the_scene(wall, automatic, noise, brightness - 1) - automatic).std() < automatic.std() / 2
+    assert left_in_the_scene(wall, 0 * automatic, noise, brightness - 1).std() < noise.std() / 5
 
 
 def test_what_lies_behind_the_subject_is_told_from_the_images(ball, wall):
