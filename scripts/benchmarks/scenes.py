@@ -67,6 +67,10 @@ def _gradients(case: str, size: str, scene: pa.Scene) -> Iterator[Row]:
     without = wall_time(torch.no_grad()(scene.render), device)
     yield Row(case, f"{size}, no gradients", without)
     yield Row(case, f"{size}, forward+backward", wall_time(both, device), target=3 * without)
+    if device.type == "cuda":
+        with torch.autograd.set_multithreading_enabled(False):
+            in_one_thread = wall_time(both, device)
+        yield Row(case, f"{size}, both, one host thread", in_one_thread)
 
 
 def _many_objects(case: str, device: torch.device) -> Iterator[Row]:
