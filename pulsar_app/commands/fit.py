@@ -1,6 +1,8 @@
 """pulsar-fit: fits a scene to photographs."""
 
 import argparse
+import atexit
+import gc
 import itertools
 import os
 import re
@@ -44,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(_with_numbers_for_color(parser, sys.argv[1:] if argv is None else argv))
     check_web_options(parser, arguments, window_options=["view"])
     device = arguments.device
+    atexit.register(gc.freeze)  # collecting all of torch's objects on the way out takes half a second
     with one_line_reports(_PROGRAM), _joined_ranks(device) as is_main, ExitStack() as stack:
         # Reading a capture can take minutes, so all that can be refused without it comes first.
         settings = {name: getattr(arguments, name) for name in _SETTINGS}

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import numpy.typing as npt
 import torch
+import torch.nn.functional as F
 
 from pulsar_app.atomic import atomic_path
 from pulsar_app.checks import check_integer, check_number
@@ -44,8 +45,10 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def _write(file: BinaryIO, checkpoint: Checkpoint) -> None:
-    state = checkpoint.state.to("cpu")
-    header = {"version": VERSION, "settings": asdict(checkpoint.settings)}
+    # Adam's moments are two thirds of the file. A finished fit that is made longer soon finds them again.
+    state, has_moments = checkpoint.state, checkpoint.state.step < checkpoint.settings.steps
+    state = replace(state, parameters=state.parameters[: 3 if has_moments else 1]).to("cpu")
+    header = {"version": VERSION, "settings": asdict(checkpoint.settings), "has_moments": has_moments}
     header |= {"step": state.step, "seconds": state.seconds, "scene_depth": state.scene_depth}
     light: dict[str, Any] = {} if state.panorama is None else {"panorama": state.panorama.numpy()}
     if transport := state.transport:
@@ -106,7 +109,9 @@ def _read(archive: zipfile.ZipFile, size: int) -> Checkpoint:
 
     cameras = array("cameras", np.float32, None, fingerprints.CAMERA_NUMBERS)
     views, rows = len(cameras), settings.kind.row_count(settings.degree)
-    parameters = tensor("spheres" if is_first else "parameters", 3, rows, None)
+    has_moments = header.get("has_moments", True)
+    parameters = tensor("spheres" if is_first else "parameters", 3 if has_moments else 1, rows, None)
+    parameters = parameters if has_moments else F.pad(parameters, (0, 0, 0, 0, 0, 2))
     check_integer(f"the number of {settings.primitive}", parameters.shape[2], 1, settings.max_spheres)
     gains = parameters.new_ones(views, 3) if is_first else tensor("gains", views, 3)
     samples = None if is_first else array("samples", np.uint8, views, *fingerprints.SAMPLES_SHAPE)

@@ -82,7 +82,10 @@ def test_gaussians_resume_exactly_and_their_ply_stands_alone(ball, tmp_path, dev
 
 
 def test_a_finished_fit_can_be_made_longer(copy, ball, device):
-    assert fit(ball, output=copy, resume=True, steps=70, device=device).metrics["steps"] == 70
+    before = json.loads((copy / "metrics.json").read_text())
+    assert len(np.load(copy / "checkpoint.npz")["parameters"]) == 1  # without Adam's moments
+    after = fit(ball, output=copy, resume=True, steps=70, device=device).metrics
+    assert after["steps"] == 70 and after["psnr"] > before["psnr"]
 
 
 def test_an_earlier_result_is_replaced_only_when_asked(copy, ball):
@@ -147,7 +150,7 @@ def header(**changes):
         (header(version=3, settings=None), "version 3, newer than 2; upgrade"),
         (header(step=-1), "step must be between"),
         (header(settings={}), "steps"),
-        (lambda arrays: {"parameters": arrays["parameters"][:, :8]}, r"parameters must be float32 \[3, 53, any\]"),
+        (lambda arrays: {"parameters": arrays["parameters"][:, :8]}, r"parameters must be float32 \[1, 53, any\]"),
         (lambda arrays: {"parameters": arrays["parameters"][..., :0]}, "the number of spheres"),
         (lambda arrays: {"history": np.array([print], object)}, "allow_pickle"),
     ],
