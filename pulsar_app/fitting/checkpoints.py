@@ -111,8 +111,8 @@ def _read(archive: zipfile.ZipFile, size: int) -> Checkpoint:
     views, rows = len(cameras), settings.kind.row_count(settings.degree)
     has_moments = header.get("has_moments", True)
     parameters = tensor("spheres" if is_first else "parameters", 3 if has_moments else 1, rows, None)
-    parameters = parameters if has_moments else F.pad(parameters, (0, 0, 0, 0, 0, 2))
     check_integer(f"the number of {settings.primitive}", parameters.shape[2], 1, settings.max_spheres)
+    parameters = parameters if has_moments else F.pad(parameters, (0, 0, 0, 0, 0, 2))
     gains = parameters.new_ones(views, 3) if is_first else tensor("gains", views, 3)
     samples = None if is_first else array("samples", np.uint8, views, *fingerprints.SAMPLES_SHAPE)
     history = [tuple(row) for row in array("history", np.float64, None, 4).tolist()]
