@@ -12,18 +12,11 @@ struct Batch {
   Bytes parts[kSize];
   uint32_t first_blocks[kSize];
   int count;
-
-  __device__ int part_of(uint32_t block) const {
-    int part = 0;
-    for (int step = kSize / 2; step; step /= 2) {
-      if (part + step < count && first_blocks[part + step] <= block) part += step;
-    }
-    return part;
-  }
 };
 
 __global__ void __launch_bounds__(kBlock) add_terms(const __grid_constant__ Batch batch, unsigned long long* totals) {
-  const int part = batch.part_of(blockIdx.x);
+  const int part =
+      first_where(0, batch.count, [&](uint32_t each) { return batch.first_blocks[each] > blockIdx.x; }) - 1;
   const Bytes bytes = batch.parts[part];
   const uint64_t* words = reinterpret_cast<const uint64_t*>(bytes.data);
   const int64_t first = int64_t(blockIdx.x - batch.first_blocks[part]) * kBlock * kWordsPerThread + threadIdx.x;

@@ -39,6 +39,17 @@ PULSAR_FN Vec3<R> load_vec3(const float* from, int64_t step = 1) {
   return {from[0], from[step], from[2 * step]};
 }
 
+// A 3 by 3 matrix times a vector.
+template <class R>
+PULSAR_FN Vec3<R> rotate(const float* matrix, Vec3<R> v) {
+  return {dot(load_vec3<R>(matrix), v), dot(load_vec3<R>(matrix + 3), v), dot(load_vec3<R>(matrix + 6), v)};
+}
+
+template <class R>
+PULSAR_FN Vec3<R> rotate_back(const float* matrix, Vec3<R> v) {
+  return load_vec3<R>(matrix) * v.x + load_vec3<R>(matrix + 3) * v.y + load_vec3<R>(matrix + 6) * v.z;
+}
+
 PULSAR_FN void store_vec3(float* to, Vec3<float> value) {
   to[0] = value.x;
   to[1] = value.y;

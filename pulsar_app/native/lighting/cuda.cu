@@ -37,18 +37,17 @@ __device__ void clear_for_warp(float* values, int64_t pixels, int channels) {
 struct WarpSink {
   Sums sums;
   SumPass pass;
-  int share;  // where this block's row of the sums starts
   bool active;
 
   __device__ void add(const Parameter& parameter, int index, float term) {
     if (parameter.gradient < 0) return;
     const float total = warp_sum(active ? term : 0.f);
-    if (threadIdx.x % kWarp == 0) sums.add(pass, share + parameter.gradient + index, total);
+    if (threadIdx.x % kWarp == 0) sums.add(pass, parameter.gradient + index, total);
   }
 
   __device__ void scatter(int place, Vec3<float> left, Vec3<float> right) {
     if (!active) return;
-    for (const float term : {left.x, left.y, left.z, right.x, right.y, right.z}) sums.add(pass, share + place++, term);
+    for (const float term : {left.x, left.y, left.z, right.x, right.y, right.z}) sums.add(pass, place++, term);
   }
 
   __device__ void store(float* row, int place, float term) {
@@ -61,8 +60,7 @@ __global__ void __launch_bounds__(kBlock, kBackwardBlocks)
                               SumPass pass) {
   const int64_t plane = int64_t(job.height) * job.width, at = minimum(thread_index(), plane - 1);
   const PixelInputs<float> inputs(job, at / job.width, at % job.width);
-  const int share = blockIdx.x % gradients.shares * gradients.sum_count;
-  WarpSink sink{sums, pass, share, thread_index() < plane && inputs.is_covered()};
+  WarpSink sink{sums, pass, thread_index() < plane && inputs.is_covered()};
   clear_for_warp(gradients.features, plane, job.channels);
   clear_for_warp(gradients.alpha, plane, 1), clear_for_warp(gradients.depth, plane, 1);
   __syncwarp();
@@ -100,7 +98,7 @@ void light_pixels(const Cuda& cuda, const Job& job, const Outputs& out, Light* s
 
 void light_pixels_backward(const Cuda& cuda, const Job& job, const Gradients& gradients, Light* scratch) {
   const Job on_device = with_lights_on_device(cuda, job, scratch);
-  const Sums sums{gradients.sums, gradients.fixed_sums, gradients.shares * gradients.sum_count};
+  const Sums sums{gradients.sums, gradients.fixed_sums, gradients.sum_count};
   compute_sums(cuda, gradients.fixed_sums != nullptr, {sums}, [&](SumPass pass) {
     launch(cuda, light_each_pixel_backward, blocks_for(job), kBlock, on_device, gradients, sums, pass);
   });

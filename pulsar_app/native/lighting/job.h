@@ -95,7 +95,7 @@ struct Gradients {
   float* alpha;                    // [H, W]
   float* depth;                    // [H, W]
   float* sums;                     // [shares, sum_count]: the parameters' gradients are its column sums
-  int shares, sum_count;           // a CPU's threads each add to a share, and so do a GPU's blocks, in turn
+  int shares, sum_count;           // a CPU's threads each add to a share, and a GPU has one
   unsigned long long* fixed_sums;  // as many of scratch where a GPU must give the same bits on every run, or null
 };
 

@@ -47,17 +47,6 @@ PULSAR_FN void add_vec3(Sink& sink, const Parameter& parameter, int first, Vec3<
   sink.add(parameter, first, terms.x), sink.add(parameter, first + 1, terms.y), sink.add(parameter, first + 2, terms.z);
 }
 
-// A 3 by 3 matrix times a vector.
-template <class R>
-PULSAR_FN Vec3<R> rotate(const float* matrix, Vec3<R> v) {
-  return {dot(load_vec3<R>(matrix), v), dot(load_vec3<R>(matrix + 3), v), dot(load_vec3<R>(matrix + 6), v)};
-}
-
-template <class R>
-PULSAR_FN Vec3<R> rotate_back(const float* matrix, Vec3<R> v) {
-  return load_vec3<R>(matrix) * v.x + load_vec3<R>(matrix + 3) * v.y + load_vec3<R>(matrix + 6) * v.z;
-}
-
 // How much of a light reaches the surface, by an exponential variance shadow map. A point light is `distance` away.
 template <class R>
 PULSAR_FN R visibility(const ShadowMap& map, const Surface<R>& surface, bool perspective, R distance) {

@@ -16,17 +16,13 @@ struct Floor {
 
   // Nothing from below, or beyond the square.
   PULSAR_FN float shadow_along(Vec3<float> origin, Vec3<float> direction) const {
-    origin = turned(origin - load_vec3(centre)) * (1 / half_width), direction = turned(direction);
+    origin = rotate(axes, origin - load_vec3(centre)) * (1 / half_width), direction = rotate(axes, direction);
     if (!(direction.y < 0 && origin.y > 0)) return 0;
     const float travel = origin.y / minimum(direction.y, -1e-12f);
     return shadow_at(origin.x - travel * direction.x, origin.z - travel * direction.z);
   }
 
  private:
-  PULSAR_FN Vec3<float> turned(Vec3<float> v) const {
-    return {dot(load_vec3(axes), v), dot(load_vec3(axes + 3), v), dot(load_vec3(axes + 6), v)};
-  }
-
   // Bilinear, in texels from the centre of one before the first.
   PULSAR_FN float shadow_at(float x, float z) const {
     const float u = (x + 1) * 0.5f * shadow.size.width + 0.5f, v = (z + 1) * 0.5f * shadow.size.height + 0.5f;

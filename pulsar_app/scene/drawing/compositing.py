@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-NOTHING = 1e-20
+_NOTHING = 1e-20
 
 
 class Planes(NamedTuple):
@@ -46,4 +46,4 @@ def _weighted(planes: Planes) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _unweighted(image: Tensor, alpha: Tensor, depth: Tensor) -> Planes:
-    return Planes(image, alpha, depth / alpha.clamp_min(NOTHING))
+    return Planes(image, alpha, depth / alpha.clamp_min(_NOTHING))

@@ -18,8 +18,7 @@ _LIGHT_KINDS = dict(core.lighting.LightKind.__members__)
 _TONE_MAPS = dict(core.lighting.ToneMap.__members__)
 
 _FRAME_INPUTS = 3  # a job's first: the image, alpha and depth. Pixels share the others, whose gradients are sums.
-_MOST_SHARES = 16  # of those sums. With a panorama among them, each is 13 MB.
-_CROWDED_SUMS = 1024  # with fewer than this, a GPU's threads would queue to add to them
+_MOST_SHARES = 16  # of those sums, for a CPU's threads. With a panorama among them, each is 13 MB.
 
 
 def light(lit: LitFrame) -> Tensor:
@@ -96,7 +95,8 @@ class _Lighting(torch.autograd.Function):
             gradients[place] = empty(d_picture, *inputs[place].shape) if is_wanted[place] else None
         learned = [place for place in range(_FRAME_INPUTS, len(inputs)) if is_wanted[place]]
         sizes = [inputs[place].numel() for place in learned]
-        sums = empty(d_picture, _share_count(sum(sizes), d_picture.is_cpu), sum(sizes))
+        shares = min(torch.get_num_threads(), _MOST_SHARES) if d_picture.is_cpu else 1
+        sums = empty(d_picture, shares, sum(sizes))
         deterministic = sums.is_cuda and torch.are_deterministic_algorithms_enabled()
         ctx.job.backward(
             placement(sums),
@@ -115,12 +115,6 @@ class _Lighting(torch.autograd.Function):
             for place, total in zip(learned, sums.sum(0).split_with_sizes(sizes), strict=True):
                 gradients[place] = total.view(inputs[place].shape)
         return None, *gradients
-
-
-def _share_count(sums: int, is_cpu: bool) -> int:
-    if is_cpu:
-        return min(torch.get_num_threads(), _MOST_SHARES)
-    return _CROWDED_SUMS // max(sums, 1) + 1
 
 
 _record_lighting = torch_internals.direct_apply(_Lighting)

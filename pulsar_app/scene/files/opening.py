@@ -12,8 +12,7 @@ import torch
 from pulsar_app.errors import FileFormatError
 from pulsar_app.model.blends import NearestBlend
 from pulsar_app.points import PointCloud
-from pulsar_app.points.files import is_point_file
-from pulsar_app.points.formats import ply
+from pulsar_app.points.files import format_of, is_point_file
 from pulsar_app.points.sampling import MOST_SAMPLES, sample_if_surface
 from pulsar_app.points.table import RESIDUAL
 from pulsar_app.scene.description.materials import Material, is_surveyed
@@ -136,7 +135,7 @@ def _wants_sampling(file: Path, vertices: PointCloud) -> bool:
 def _may_have_texture(file: Path) -> bool:
     """Most large PLYs are clouds, which are not worth reading twice."""
     suffix = file.suffix.lower()
-    return ply.has_texture(file) if suffix == ".ply" else suffix in _TEXTURED_SUFFIXES
+    return format_of(file).has_texture(file) if suffix == ".ply" else suffix in _TEXTURED_SUFFIXES
 
 
 def _latitude(cloud: PointCloud) -> float:

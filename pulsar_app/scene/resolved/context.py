@@ -13,14 +13,8 @@ from pulsar_app.scene.description.objects import Box, SceneObject
 from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.description.selection import Filters, as_filters
 from pulsar_app.scene.memo import Memo
-from pulsar_app.scene.resolved.placement import (
-    placed_positions,
-    placement_of,
-)
-from pulsar_app.scene.spacing import (
-    bulk_box,
-    diagonal_of,
-)
+from pulsar_app.scene.resolved.placement import placed_positions, placement_of
+from pulsar_app.scene.spacing import bulk_box, diagonal_of
 
 
 class SceneContext(NamedTuple):
