@@ -96,6 +96,11 @@ def share_results(original: object, copy: object) -> None:
     _entries[copy] = _entries.setdefault(original, {})
 
 
+def copy_results(original: object, copy: object) -> None:
+    """Starts a copy off with the results that are kept for its original. Neither then replaces the other's."""
+    _entries[copy] = dict(_entries.get(original, {}))
+
+
 def _parts(value: Any) -> Any:
     """The values inside a container, or None for anything else."""
     if isinstance(value, list | tuple):

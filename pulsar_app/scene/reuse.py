@@ -24,6 +24,7 @@ from pulsar_app.scene.description.inventory import Inventory
 from pulsar_app.scene.description.objects import SceneObject
 from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.drawing.renderer import Renderer
+from pulsar_app.scene.replay import Replayer
 from pulsar_app.scene.resolved.scene import resolve
 
 _QUEUED = ("cuda",)  # the devices that work while the host goes on
@@ -53,10 +54,12 @@ class _Kept:
         in_place = [tensor for item in scene.objects for tensor in _read_in_place(item)]
         renderer.scene.look.watch(_without(inventory.tensors, in_place))
         self._steady_output: str | None = None  # that of the last frame, if it derived nothing from the points
+        is_replayed = self._records_gradients() and renderer.scene.device.type == "cuda"
+        self._replayer = Replayer(inventory.tensors, renderer.scene.device) if is_replayed else None
 
     def draw_if_current(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame | None:
         if self._records_gradients():
-            self.renderer.begin_graph()
+            return self._draw_with_gradients(scene, camera, output) if self._is_current(scene) else None
         if output == self._steady_output:
             frame = self._draw_and_then_check(scene, camera, output)
         else:
@@ -65,6 +68,13 @@ class _Kept:
         is_steady = resolved.device.type in _QUEUED and resolved.look.watches_only_origins
         self._steady_output = output if is_steady else None
         return frame
+
+    def _draw_with_gradients(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame:
+        camera = camera or self.renderer.scene.default_camera
+        if self._replayer and (frame := self._replayer.draw(scene, camera, output)):
+            return frame
+        self.renderer.begin_graph()
+        return self.renderer.draw_views(camera, output)
 
     def _draw_and_then_check(self, scene: SceneDescription, camera: Camera | None, output: str) -> Frame | None:
         """Checks while the device draws. A frame that derives nothing can be dropped, and leaves nothing stale."""

@@ -65,7 +65,7 @@ def eye_dome_step(depth: Tensor) -> int:
     return max(1, round(min(depth.shape) / 600))
 
 
-@functools.lru_cache(maxsize=16)
+@functools.cache  # they are small and few, and a CUDA graph may read one
 def tap_pattern(shorter_side: int, pairs: int, device: torch.device) -> Tensor:
     """`[pairs, P, P, 3]`, which tiles a picture: the columns and rows to one tap of a pair, and that distance."""
     spiral = disc(pairs * _PATTERN**2).to(device)

@@ -60,17 +60,20 @@ def _gradients(case: str, size: str, scene: pa.Scene) -> Iterator[Row]:
     item.cloud, item.material = replace(item.cloud, normals=normals), pa.Material(color, roughness)
     for light, intensity in zip(scene.lights, intensities, strict=True):
         light.intensity = intensity
+    learned = [color, roughness, normals, *intensities]
 
-    def both() -> object:
-        return torch.autograd.grad(scene.render().image.square().sum(), [color, roughness, normals, *intensities])
+    def forward(changing: list[torch.Tensor]) -> torch.Tensor:
+        for tensor in changing:
+            tensor.detach().mul_(0.9999)
+        return scene.render().image
 
-    without = wall_time(torch.no_grad()(scene.render), device)
-    yield Row(case, f"{size}, no gradients", without)
-    yield Row(case, f"{size}, forward+backward", wall_time(both, device), target=3 * without)
-    if device.type == "cuda":
-        with torch.autograd.set_multithreading_enabled(False):
-            in_one_thread = wall_time(both, device)
-        yield Row(case, f"{size}, both, one host thread", in_one_thread)
+    def both(changing: list[torch.Tensor]) -> object:
+        return torch.autograd.grad(forward(changing).square().sum(), learned)
+
+    for name, changing in {"still": [], "materials change": [color, roughness], "all change": learned}.items():
+        without = wall_time(partial(torch.no_grad()(forward), changing), device)
+        yield Row(case, f"{size}, {name}, no gradients", without)
+        yield Row(case, f"{size}, {name}, both passes", wall_time(partial(both, changing), device), target=3 * without)
 
 
 def _many_objects(case: str, device: torch.device) -> Iterator[Row]:

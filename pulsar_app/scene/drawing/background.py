@@ -1,7 +1,5 @@
 """What is seen past the objects: the floor's shadows, and a colour or the panoramas."""
 
-import functools
-
 import torch
 from torch import Tensor
 
@@ -41,9 +39,8 @@ def _behind(shot: Shot) -> Tensor | None:
     if isinstance(background, str):
         light = _panoramas(shot.lighting, shot.camera)
         return light if is_linear else linear_to_srgb(tone_map(shot.exposed(light), scene.tone_map))
-    if scene.ground and shot.output != "color":  # the frame then holds a product, and not what is kept
-        return scene.memo.differentiable(_plain_color, background, scene.device, is_linear)
-    return _plain_color(background, scene.device, is_linear)
+    color = scene.memo.differentiable(_plain_color, background, scene.device, is_linear)
+    return color if scene.ground and shot.output != "color" else color.clone()  # a frame must not hold what is kept
 
 
 def _plain_color(background: Vector, device: torch.device, is_linear: bool) -> Tensor:
@@ -64,12 +61,11 @@ def _ground_brightness(shot: Shot) -> Tensor:
     if (floor := shot.lighting.floor) is None:
         return torch.ones(height, width, dtype=torch.float32, device=device)
     fades = shot.scene.ground_fade and not isinstance(shot.scene.background, str)  # a panorama is a box in any case
-    fade = _fade(rows, columns, device) if fades else None
+    fade = shot.scene.memo.constant(_fade, rows, columns, device) if fades else None
     small = screen.floor_brightness(*floor, shot.camera, (rows, columns), fade, linear=shot.output == "linear")
     return enlarged(small, (height, width))
 
 
-@functools.lru_cache(maxsize=4)
 def _fade(height: int, width: int, device: torch.device) -> Tensor:
     """`[H, W]`: 0 in the pixels at the border, rising smoothly to 1."""
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from pulsar_app.model.camera import Camera
 from pulsar_app.scene.drawing.gathering import Gatherer
 from pulsar_app.scene.drawing.lighting import Lighting
 from pulsar_app.scene.resolved.scene import ResolvedScene
-from pulsar_app.shading.vectors import on_device
+from pulsar_app.shading.vectors import Scalar, on_device
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ class Shot:
         exposure = self.scene.exposure
         if not isinstance(exposure, Tensor) and exposure == 0:
             return None
-        return on_device(exposure, self.scene.device).exp2().squeeze()
+        return self.scene.memo.differentiable(_gain, exposure, self.scene.device)
 
     def exposed(self, light: Tensor) -> Tensor:
         return light if self.gain is None else light * self.gain
+
+
+def _gain(exposure: Scalar, device: torch.device) -> Tensor:
+    return on_device(exposure, device).exp2().squeeze()
