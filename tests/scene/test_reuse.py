@@ -266,6 +266,17 @@ def test_a_kept_renderer_gives_each_frame_its_own_gradients(device, kind, sky):
     assert_close(first, gradients(replace(scene)), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["colors", "harmonics"])
+def test_bounced_light_follows_a_step_to_learned_colours(device, name):
+    values = torch.rand((COUNT, 3) if name == "colors" else (COUNT, 1, 3), device=device, requires_grad=True)
+    cloud = replace(cloud_of("spheres", device), **{"colors": None, name: values})
+    scene = pa.Scene([pa.SceneObject(cloud, material=pa.Material(unlit=False))], [pa.EnvironmentLight(shadows=True)])
+    scene.clip = (-9, -9, -9), (0.5, 9, 9)
+    scene.render(VIEW)
+    values.data.mul_(0.1)
+    assert_close(scene.render(VIEW).image, copy.deepcopy(scene).render(VIEW).image, atol=1e-4, rtol=0)
+
+
 def test_a_learned_roughness_that_is_also_the_radius_takes_a_new_renderer(device):
     sizes = torch.full((COUNT,), 0.3, device=device, requires_grad=True)
     scene = scene_of(pa.SceneObject(cloud_of("spheres", device), sizes, pa.Material(roughness=sizes), scale=0.9))

@@ -34,6 +34,7 @@ class ObjectProbes(NamedTuple):
     owners: Tensor  # the probe of each primitive, [N]
 
 
+@torch.no_grad()  # or the memo would watch copies of learned colours, and miss a step to them
 def bake(
     scene: ResolvedScene, objects: Sequence[ResolvedObject], bounds: Bounds, samples: SkySamples
 ) -> dict[ResolvedObject, Tensor]:
