@@ -23,23 +23,23 @@ _HOST_CALLS = frozenset({"item", "tolist", "nonzero", "new_tensor", "__bool__", 
 
 def can_record() -> bool:
     """During a recording, CUDA and torch refuse some calls from any other thread."""
-    return threading.active_count() == 1 and threading.get_ident() == threading.main_thread().ident
+    return threading.active_count() == 1
 
 
 def can_replay() -> bool:
-    """Anomaly detection has to see each step. So do hooks on saved tensors, which checkpointing sets."""
+    """One thread replays. Anomaly detection has to see each step, as do the hooks that checkpointing sets."""
     try:
         with disable_saved_tensors_hooks(""):  # raises if there are any
-            return not torch.is_anomaly_enabled()
+            return threading.get_ident() == threading.main_thread().ident and not torch.is_anomaly_enabled()
     except RuntimeError:
         return False
 
 
 def record(function: Function, arguments: Sequence[Tensor], leaves: Sequence[Tensor]) -> "Recording | None":
-    """`function(*arguments)` with its gradients to `leaves`, or None if it needs the host or much memory.
+    """`function(*arguments)`, with its first output's gradients to `leaves`.
 
-    The function must not change its other inputs, or let them go. The leaves must be in no other autograd graph, since
-    that would tie them to another stream.
+    It is None if another output has a `grad_fn`, or if the function needs another device or much memory. The function
+    must keep its other inputs alive. The leaves must be in no other autograd graph, which would tie them to its stream.
     """
     device = arguments[0].device
     stream = _recording_stream(device)
@@ -50,8 +50,7 @@ def record(function: Function, arguments: Sequence[Tensor], leaves: Sequence[Ten
             torch.autograd.set_multithreading_enabled(False),
             torch.autocast("cuda", enabled=False),
         ):
-            most_bytes = _LARGEST_SHARE * torch.cuda.get_device_properties(device).total_memory
-            is_fit = _rehearse(functools.partial(function, *arguments), leaves, most_bytes)
+            is_fit = _rehearse(functools.partial(function, *arguments), leaves, device)
             return Recording(function, arguments, leaves) if is_fit else None
     finally:
         stream.synchronize()
@@ -68,11 +67,13 @@ class Recording:
         self._forward, self._backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         with _capturing(self._forward), _saving() as self._saved:
             outputs = function(*arguments)
-        self._upstream = {place: torch.empty_like(output) for place, output in enumerate(outputs) if output.grad_fn}
-        losses = [_loss_with_gradient(outputs[place], own) for place, own in self._upstream.items()]
+        self._upstream = torch.empty_like(outputs[0])
+        loss = _loss_with_gradient(outputs[0], self._upstream)
         with _capturing(self._backward, self._forward.pool()):
-            self._gradients = torch.autograd.grad(losses, leaves, allow_unused=True)
-        self._outputs = [output.detach().requires_grad_(output.requires_grad) for output in outputs]
+            gradients = torch.autograd.grad(loss, leaves, allow_unused=True)
+        self._gradients = {place: gradient for place, gradient in enumerate(gradients) if gradient is not None}
+        self._outputs = [output.detach() for output in outputs]
+        self._constants = [place for place, output in enumerate(outputs) if not output.requires_grad]
         self._claim: Callable[[], Tensor | None] = lambda: None
 
     @property
@@ -83,55 +84,54 @@ class Recording:
         """`learned` share their memory with the leaves, and get their gradients."""
         for own, given in zip(self._arguments, arguments, strict=True):
             own.copy_(given, non_blocking=True)
-        outputs: tuple[Tensor, ...] = _record_replay(self, *learned)
+        outputs: tuple[Tensor, ...] = _apply_replay(self, *(learned[place] for place in self._gradients))
         return outputs
 
     def forward(self, ctx: Any) -> tuple[Tensor, ...]:
         self._forward.replay()
-        claim = torch.empty(0, device="cpu")  # autograd lets it go when no backward pass can follow
-        self._claim = weakref.ref(claim)
-        ctx.save_for_backward(claim, *self._saved)
+        # Autograd lets the claim go once no backward pass can follow. Its flag makes a double backward raise.
+        claim = torch.empty(0, device="cpu", requires_grad=True)
+        vars(claim)["recording"], self._claim = self, weakref.ref(claim)
+        ctx.save_for_backward(claim, *self._saved)  # autograd then refuses if one has been written to
         ctx.set_materialize_grads(False)
         outputs = tuple(output.clone() for output in self._outputs)
-        ctx.mark_non_differentiable(
-            *(new for new, old in zip(outputs, self._outputs, strict=True) if not old.requires_grad)
-        )
+        ctx.mark_non_differentiable(*(outputs[place] for place in self._constants))
         return outputs
 
-    def backward(self, ctx: Any, upstream: Sequence[Tensor | None]) -> list[Tensor | None]:
-        _ = ctx.saved_tensors  # raises if one was written to, or if they were let go
-        for place, own in self._upstream.items():
-            if (given := upstream[place]) is None:
-                own.zero_()
-            else:
-                own.copy_(given)
+    @torch.autograd.function.once_differentiable
+    def backward(self, claim: Tensor, upstream: Tensor | None) -> tuple[Tensor, ...]:
+        if upstream is None:
+            self._upstream.zero_()
+        else:
+            self._upstream.copy_(upstream)
         self._backward.replay()
-        return [None if gradient is None else gradient.clone() for gradient in self._gradients]
+        return tuple(gradient.clone() for gradient in self._gradients.values())
 
 
 class _Replay(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, recording: Recording, *learned: Tensor) -> tuple[Tensor, ...]:
-        ctx.recording = recording
         return recording.forward(ctx)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *ctx.recording.backward(ctx, upstream)
+    def backward(ctx: Any, upstream: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+        claim = ctx.saved_tensors[0]
+        return None, *claim.recording.backward(claim, upstream)
 
 
-_record_replay = torch_internals.direct_apply(_Replay)
+_apply_replay = torch_internals.direct_apply(_Replay)
 
 
-def _rehearse(call: Function, leaves: Sequence[Tensor], most_bytes: float) -> bool:
+def _rehearse(call: Function, leaves: Sequence[Tensor], device: torch.device) -> bool:
     """Whether it can be recorded. What either pass sets up on its first run is then in place."""
     call()
-    with _HostWatch() as watch, _saving() as saved:
-        ends = [output.sum() for output in call() if output.grad_fn]
-    if watch.saw_the_host or not ends or sum(tensor.nbytes for tensor in saved) > most_bytes:
+    with _TransferWatch(device) as watch, _saving() as saved:
+        first, *others = call()
+    if watch.saw_one or not first.grad_fn or any(output.grad_fn for output in others):
         return False
-    torch.autograd.grad(ends, leaves, allow_unused=True)
+    if sum(tensor.nbytes for tensor in saved) > _LARGEST_SHARE * torch.cuda.get_device_properties(device).total_memory:
+        return False
+    torch.autograd.grad(first.sum(), leaves, allow_unused=True)
     return True
 
 
@@ -142,15 +142,17 @@ def _loss_with_gradient(output: Tensor, gradient: Tensor) -> Tensor:
     return alias.sum()
 
 
-class _HostWatch(TorchFunctionMode):
-    """Notices values that pass to or from the host, which a graph cannot repeat."""
+class _TransferWatch(TorchFunctionMode):
+    """Notices values that pass between a GPU and the host or another GPU, which a graph cannot repeat."""
 
-    saw_the_host = False
+    def __init__(self, device: torch.device) -> None:
+        self._device, self.saw_one = device, False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        is_copy = isinstance(result, Tensor) and any(isinstance(t, Tensor) and t.is_cpu for t in (result, *args))
-        self.saw_the_host |= is_copy or func.__name__ in _HOST_CALLS
+        tensors = [value for value in (result, *args) if isinstance(value, Tensor)]
+        is_copy = isinstance(result, Tensor) and any(tensor.device != self._device for tensor in tensors)
+        self.saw_one |= is_copy or func.__name__ in _HOST_CALLS
         return result
 
 

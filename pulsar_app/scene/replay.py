@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from pulsar_app import torch_internals
 from pulsar_app.model.camera import Camera
 from pulsar_app.model.frame import Frame
 from pulsar_app.native.operation import needs_gradient
+from pulsar_app.points.cloud import PointCloud, point_fields
+from pulsar_app.scene.description.fields import copied
 from pulsar_app.scene.description.scene import SceneDescription
 from pulsar_app.scene.drawing.renderer import Renderer
 from pulsar_app.scene.memo import copy_results
@@ -26,7 +29,7 @@ class Replayer:
     """For one scene, which must not change but for what its renderer reads in place. `tensors` are all the scene's."""
 
     def __init__(self, tensors: Sequence[Tensor], device: torch.device) -> None:
-        self._tensors, self._device = tensors, device
+        self._device = device
         self._learned = list({id(tensor): tensor for tensor in tensors if tensor.requires_grad}.values())
         self._recording: Recording | None = None
         self._recorded: Hashable = None
@@ -39,7 +42,8 @@ class Replayer:
         if needs_gradient(*view) or not torch_internals.can_bypass_dispatcher(*view) or not can_replay():
             return None
         request = self._request(camera, output)
-        self._repeats, self._last_request = self._repeats + 1 if request == self._last_request else 0, request
+        self._repeats = self._repeats + 1 if request == self._last_request else 0
+        self._last_request = request
         if request != self._recorded:
             if self._repeats < _FRAMES_BEFORE_RECORDING or not can_record():
                 return None
@@ -61,14 +65,7 @@ class Replayer:
 
     def _record(self, scene: SceneDescription, camera: Camera, output: str) -> Recording | None:
         leaves = {id(tensor): tensor.detach().requires_grad_() for tensor in self._learned}
-        shared = {id(value): value for value in (scene.camera, scene.cameras, *self._tensors)}
-        twin = copy.deepcopy(scene, shared | leaves)
-        # With results of its own, the twin keeps all that the graphs read, whatever else is drawn.
-        copy_results(scene, twin)
-        for item, its_twin in zip(scene.objects, twin.objects, strict=True):
-            copy_results(item, its_twin)
-            copy_results(item.cloud, its_twin.cloud)
-        renderer = Renderer(resolve(twin))
+        renderer = Renderer(resolve(_twin_of(scene, leaves)))
 
         def pictures(pose: Tensor, intrinsics: Tensor) -> list[Tensor]:
             renderer.begin_graph()
@@ -79,3 +76,20 @@ class Replayer:
 
         view = [on_device(tensor, self._device).clone() for tensor in (camera.world_to_camera, camera.intrinsics)]
         return record(pictures, view, list(leaves.values()))
+
+
+def _twin_of(scene: SceneDescription, leaves: dict[int, Tensor]) -> SceneDescription:
+    """With `leaves` for the tensors of these ids. Its results are its own, so no other frame frees what it reads."""
+
+    def swapped(value: Any) -> Any:
+        if not isinstance(value, PointCloud):
+            return leaves.get(id(value), value)
+        cloud = copy.copy(value)
+        vars(cloud).update({name: swapped(rows) for name, rows in point_fields(value).items()})
+        copy_results(value, cloud)
+        return cloud
+
+    twin: SceneDescription = copied(scene, swapped)
+    for original, its_twin in zip([scene, *scene.objects], [twin, *twin.objects], strict=True):
+        copy_results(original, its_twin)
+    return twin

@@ -2,8 +2,8 @@
 
 import copy
 import gc
-import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
 
@@ -38,7 +38,7 @@ def painted(**options):
 
 
 def with_lights():
-    scene = painted(ground=True, exposure=learned(), background=learned(3))
+    scene = painted(ground=True, exposure=learned())
     scene.lights = [
         pa.PointLight((2, 3, 2), color=learned(3), intensity=learned()),
         pa.AmbientLight(intensity=learned()),
@@ -61,12 +61,26 @@ def with_a_host_tensor():
     return painted(exposure=torch.tensor(0.5, requires_grad=True))
 
 
+def with_a_legend():
+    scene = painted(legend=True)
+    scene.objects.append(
+        pa.SceneObject(scene.objects[0].cloud, material=pa.Material(pa.ColorBy("y")), translation=(1, 0, 0))
+    )
+    return scene
+
+
+def with_sizes_in_pixels():
+    scene = painted()
+    scene.objects[0].radius = "3px"
+    return scene
+
+
 REPLAYED = {
     "plain": painted,
     "transparent": lambda: painted(background=None, ground=True, antialias=1),
     "exposed": lambda: painted(exposure=0.5, background=(0.2, 0.4, 0.6), eye_dome=1.0),
     "clipped": lambda: painted(clip=((-9, -9, -9), (0.5, 9, 9))),
-    "panorama": lambda: painted(lights=[pa.EnvironmentLight(intensity=learned())], background="environment"),
+    "panorama": lambda: painted(lights=[pa.EnvironmentLight()], background="environment"),
     "sky": lambda: painted(lights=[pa.EnvironmentLight(sunny().cuda(), shadows=True)], ground=True),
     "lights": with_lights,
     "splats": lambda: with_splats(unlit=True),
@@ -74,6 +88,10 @@ REPLAYED = {
 DRAWN = {
     "turned splats": lambda: with_splats((0, 30, 0), unlit=True),
     "host tensor": with_a_host_tensor,
+    "background": lambda: painted(background=learned(3)),
+    "legend": with_a_legend,
+    "pixels": with_sizes_in_pixels,
+    "lit splats": lambda: with_splats(unlit=False),
 }
 
 
@@ -198,12 +216,24 @@ def test_cuda_refuses_a_backward_pass_after_a_write_only_to_what_it_reads():
 
 
 @cuda
-def test_cuda_recording_calls_no_hooks_and_leaves_no_gradients():
+def test_cuda_calls_hooks_only_for_the_gradients_of_frames():
     scene = painted()
-    color = scene.objects[0].material.color
-    color.register_hook(hook := mock.Mock(return_value=None))
-    assert is_replayed(settled(scene).render(VIEWS[0]))
-    assert hook.call_count == 3 and color.grad is None
+    material = scene.objects[0].material
+    material.color.register_hook(used := mock.Mock(return_value=None))
+    material.roughness.register_hook(unused := mock.Mock(return_value=None))
+    for _ in range(4):
+        frame = scene.render(VIEWS[0], output="color")
+        frame.image.sum().backward()
+    assert is_replayed(frame) and (used.call_count, unused.call_count) == (4, 0)
+
+
+@cuda
+def test_cuda_replays_refuse_a_double_backward():
+    scene = settled(painted())
+    frame = scene.render(VIEWS[0])
+    gradient, *_ = gradients_of(frame.image.sum(), scene, create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        gradient.square().sum().backward()
 
 
 @cuda
@@ -245,25 +275,22 @@ def test_cuda_draws_on_where_a_recording_is_too_large_or_fails(monkeypatch):
 
 
 @cuda
-def test_a_cuda_recording_goes_when_its_scene_does():
+def test_a_cuda_recording_goes_with_its_scene_and_its_last_backward_pass():
     scene = settled(painted())
     gc.disable()
     try:
-        held = weakref.ref(reuse._kept[scene]._replayer._recording)
+        held, loss = weakref.ref(reuse._kept[scene]._replayer._recording), loss_of(scene.render(VIEWS[0]))
         del scene
+        assert held() is not None
+        loss.backward()
         assert held() is None
     finally:
         gc.enable()
 
 
-def test_nothing_is_recorded_beside_another_thread():
-    done = threading.Event()
-    other = threading.Thread(target=done.wait)
-    other.start()
-    can_record = recording.can_record()
-    done.set()
-    other.join()
-    assert not can_record
+def test_nothing_is_recorded_beside_another_thread_or_replayed_in_one():
+    with ThreadPoolExecutor(1) as pool:
+        assert not pool.submit(recording.can_replay).result() and not recording.can_record()
 
 
 def test_nothing_is_replayed_while_autograd_is_watched():
