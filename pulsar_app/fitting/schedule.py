@@ -32,6 +32,7 @@ _OUTLINES_FOUND_BY = 0.5
 _LIGHT_FOUND_BY = 0.1
 
 _ROUNDS = 40  # of densification, if they went on to the end
+_CUT_OUT_GAIN_ROUNDS = round(_DEGREE_EVERY * _ROUNDS)
 _FULL_BUDGET_BY, _LAST_ROUND = 0.6, 0.75
 _FIRST_SHARE = 0.25  # of the budget
 _MOST_FIRST_SURFELS = 10_000  # in a fit of materials. Large ones move far, and so find the true surface.
@@ -107,6 +108,13 @@ class Schedule:
 
     def densifies(self, step: int) -> bool:
         return step % self._round_length == 0 and step <= _LAST_ROUND * self._settings.steps
+
+    def improves_gains(self, step: int) -> bool:
+        """Each round leaves more of what follows the viewpoint to the scene, which is right for automatic exposure.
+
+        A cut-out is to show the object's own colours, so its gains are held before harmonics can take that part up.
+        """
+        return self.surroundings is not Surroundings.TRANSPARENT or step <= _CUT_OUT_GAIN_ROUNDS * self._round_length
 
     def next_count(self, step: int, count: int) -> int:
         """Each round adds an equal share of what the budget still allows."""

@@ -135,8 +135,9 @@ class Trainer:
             exposures[batch.indices] = exposure.measure(frame, targets, batch.backgrounds)
             contributions += densification.measure(activated, frame, targets, batch.eyes)
 
-        exposures *= ranks.rank < len(self._views)  # any further rank repeats a view
-        state.gains = self._exposure.improved(state.gains, ranks.sum(exposures))
+        if self._schedule.improves_gains(state.step):
+            exposures *= ranks.rank < len(self._views)  # any further rank repeats a view
+            state.gains = self._exposure.improved(state.gains, ranks.sum(exposures))
         found = densification.Contributions(*ranks.sum(contributions) * downscale**2)
         wanted = self._schedule.next_count(state.step, state.count)
         random = torch.Generator(contributions.device).manual_seed((self._settings.seed or 0) + state.step)

@@ -112,6 +112,14 @@ def test_exposure_that_follows_the_scenes_brightness_stays_in_it_and_chance_does
     assert left_in_the_scene(wall, 0 * automatic, noise, brightness - 1).std() < noise.std() / 5
 
 
+def test_the_gains_of_a_cut_out_are_held_once_harmonics_join(ball, wall):
+    for capture, is_held in (ball, True), (wall, False):
+        schedule = Schedule(resolved_settings(capture, torch.device("cpu"), "standard", {}), capture.train)
+        rounds = [step for step in range(1, 4000) if schedule.densifies(step)]
+        expected = [step for step in rounds if schedule.terms(step - 1) == 1 or not is_held]
+        assert [step for step in rounds if schedule.improves_gains(step)] == expected
+
+
 def test_what_lies_behind_the_subject_is_told_from_the_images(ball, wall):
     on_black = [View(v.name, v.camera, v.image[..., :3] * (v.image[..., 3:] > 0)) for v in ball.train]
     opaque = [replace(v, image=torch.cat([v.image, torch.full_like(v.image[..., :1], 255)], -1)) for v in wall.train]
