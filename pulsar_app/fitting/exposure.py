@@ -60,9 +60,13 @@ class ExposureModel:
         excess, brightness = measured.cpu().double().split([3, 1], 1)
         logs, brightness = (gains.cpu() * (1 + excess).clamp(0.5, 2)).log(), brightness.clamp(min=_DARKEST).log()
         logs, brightness = logs - logs.mean(0), brightness - brightness.mean()
-        logs -= _explained(logs, F.normalize(brightness, dim=0), brightness.square().sum(0))
-        logs -= _explained(logs, self._modes, self._variances)
+        level = logs.mean(1, keepdim=True)  # apart from the colour, or noise in one would hide a trend in the other
+        logs = self._unexplained(level, brightness) + self._unexplained(logs - level, brightness)
         return logs.exp().clamp(1 / _LARGEST_GAIN, _LARGEST_GAIN).to(gains)
+
+    def _unexplained(self, logs: Tensor, brightness: Tensor) -> Tensor:
+        logs = logs - _explained(logs, F.normalize(brightness, dim=0), brightness.square().sum(0))
+        return logs - _explained(logs, self._modes, self._variances)
 
 
 def _explained(logs: Tensor, modes: Tensor, variances: Tensor) -> Tensor:

@@ -87,12 +87,15 @@ def test_exposure_and_white_balance_are_found_and_cost_little(ball, primitive, d
     assert (load_checkpoint(tmp_path / "checkpoint.npz").state.gains - exposures ** (1 / 2.4)).abs().mean() < 0.02
 
 
-def left_in_the_scene(wall, automatic, noise, brightness):
-    """For 60 views in a row, whose photographs have these two parts of exposure as logarithms, `[60]` each."""
+def model_of_a_row(wall):
     places = torch.linspace(-1, 1, 60).tolist()
     cameras = [pa.Camera.look_at((x, 0, 4), (0, 0, 0), width=128, height=96, near=1, far=9) for x in places]
-    model = ExposureModel([replace(wall.train[0], camera=camera) for camera in cameras])
-    gains, scene = torch.ones(60, 3), torch.zeros(60)
+    return ExposureModel([replace(wall.train[0], camera=camera) for camera in cameras])
+
+
+def left_in_the_scene(wall, automatic, noise, brightness):
+    """For 60 views in a row, whose photographs have these two parts of exposure as logarithms, `[60]` each."""
+    model, gains, scene = model_of_a_row(wall), torch.ones(60, 3), torch.zeros(60)
     for _ in range(20):  # rounds, between which the scene learns what the gains leave to it
         excess = (automatic + noise - scene).exp()[:, None] / gains - 1
         gains = model.improved(gains, torch.cat([excess, (brightness + scene).exp()[:, None]], 1))
@@ -110,6 +113,13 @@ def test_exposure_that_follows_the_scenes_brightness_stays_in_it_and_chance_does
     automatic = -0.4 * brightness
     assert (left_in_the_scene(wall, automatic, noise, brightness - 1) - automatic).std() < automatic.std() / 2
     assert left_in_the_scene(wall, 0 * automatic, noise, brightness - 1).std() < noise.std() / 5
+
+
+def test_uneven_exposure_does_not_hide_a_colour_that_follows_the_viewpoint(wall):
+    tint = 0.02 * torch.linspace(-1, 1, 60)[:, None] * torch.tensor([1, 0, -1])
+    excess = (tint + 0.3 * (torch.rand(60, 1) - 0.5)).exp() - 1
+    logs = model_of_a_row(wall).improved(torch.ones(60, 3), torch.cat([excess, torch.ones(60, 1)], 1)).log()
+    assert (logs - logs.mean(1, keepdim=True)).std() < tint.std() / 10
 
 
 def test_the_gains_of_a_cut_out_are_held_once_harmonics_join(ball, wall):
