@@ -3,7 +3,8 @@
 import argparse
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -44,14 +45,20 @@ def main(argv: Sequence[str] | None = None) -> None:
             scene.background = (1.0, 1.0, 1.0)
         renderer = grid or Renderer(resolve(scene))
         if is_film:
-            with tqdm(_film_cameras(scene, camera, options), desc="rendering", unit="frame") as cameras:
-                pictures.write_film(options.output, (renderer.draw(view).image for view in cameras), options.fps)
+            with closing(_drawn(renderer, _film_cameras(scene, camera, options))) as images:
+                pictures.write_film(options.output, images, options.fps)
         else:
             frame = renderer.draw(camera, "linear" if options.output.suffix.lower() == ".exr" else "display")
             _write_maps(scene, camera, options)
             frame.save(options.output, alpha=scene.background is None)
         if not named:
             print(f"Wrote {options.output}")
+
+
+def _drawn(renderer: Grid | Renderer, cameras: Iterable[Camera]) -> Generator[torch.Tensor, None, None]:
+    """The progress bar comes with the first picture, so that an error before it is one line."""
+    with tqdm(cameras, desc="rendering", unit="frame") as counted:
+        yield from (renderer.draw(camera).image for camera in counted)
 
 
 def _free_name(stem: str, suffix: str) -> Path:

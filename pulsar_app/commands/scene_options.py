@@ -103,9 +103,10 @@ def changes_view(options: argparse.Namespace) -> bool:
 
 
 def _select(scene: Scene, options: argparse.Namespace) -> None:
-    # Degrees are shown as metres, and the box, which was in degrees, has been applied while reading.
-    was_read = any(item.source and item.source.bounds and "latitude" in item.cloud.attributes for item in scene.objects)
-    if options.clip and not was_read:
+    if options.clip and any(item.source and item.source.was_in_degrees for item in scene.objects):
+        for item in scene.objects:  # the scene is in metres, so it cannot take the box
+            _cut(item, _corners(options.clip))
+    elif options.clip:
         scene.clip = _corners(options.clip)
     given: dict[str, list[Wanted]] = {}
     for name, wanted in options.only or []:
@@ -116,6 +117,17 @@ def _select(scene: Scene, options: argparse.Namespace) -> None:
     if (options.clip or given) and not any(item.is_drawn for item in resolve(scene).objects):
         used = [f"--{name}" for name in ("clip", "only") if getattr(options, name)]
         raise ValueError(f"no point is left by {' and '.join(used)}")
+
+
+def _cut(item: SceneObject, box: tuple[tuple[float, ...], ...]) -> None:
+    """Leaves the points that its file has within the box."""
+    cloud, source = item.cloud, item.source
+    if source and source.bounds is None:  # or only those were read
+        places = cloud.positions + cloud.origin.to(cloud.device)
+        if source.was_in_degrees:
+            places[:, 0], places[:, 1] = cloud.attributes["longitude"], cloud.attributes["latitude"]
+        low, high = places.new_tensor(box)
+        item.cloud = cloud[((low <= places) & (places <= high)).all(1)]
 
 
 def _set_sizes(scene: Scene, options: argparse.Namespace) -> None:
@@ -163,6 +175,8 @@ def _color_maps(scene: Scene, options: argparse.Namespace) -> dict[SceneObject, 
         if options.colormap:  # what was set for the old map may not suit the new one
             mapped = {item: with_colormap(by, options.colormap) for item, by in mapped.items()}
         return {item: replace(by, **{k: v for k, v in changes.items() if v}) for item, by in mapped.items()}
+    if options.names and not (options.color_by or options.colormap):
+        raise ValueError("--names is for labels; add --color-by, with the attribute that holds them")
     name = options.color_by or "height"
     objects = scene.objects if name in COORDINATES else _having(scene, name, "--color-by", "left as it is")
     if not options.colormap:

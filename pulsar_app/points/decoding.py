@@ -26,7 +26,7 @@ def decode(table: Table) -> PointCloud:
     if not coordinates:
         raise ValueError(f"it has no x, y and z; its columns are {', '.join(list(columns)[:20]) or 'none'}")
     if units == "degree":
-        warn("x and y are degrees, so the cloud is distorted; reproject it to metres or feet")
+        warn("x and y are degrees; for true shapes and distances, reproject the cloud to metres or feet")
 
     origin = _choose_origin(coordinates, 0 if units == "degree" else _TOLERATED_ERROR)
     positions = stack_columns(coordinates, origin if origin.any() else None)

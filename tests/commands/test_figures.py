@@ -194,6 +194,7 @@ def test_a_fit_s_turntable_stays_inside_the_walls():
         ("--color-by part --colormap asprs --range 0 1", "takes no range"),
         ("--color-by error --colormap viridis --names a", "names are for labels"),
         ("--color-by error --names a", "names are for labels"),
+        ("--names a,b", "--names is for labels; add --color-by"),
         ("--range nan 1", "must be finite"),
         ("--radius 0", "must be positive"),
         ("--radius 2pt", "pixels up to"),
@@ -233,3 +234,13 @@ def test_the_gallery_s_commands_make_its_pictures(tmp_path, monkeypatch):
         quick = ["--size", "160x90", "--device", "cpu"] + ["--flight", "2"] * ("--flight" in arguments)
         render.main([*arguments, *quick])
         assert imageio.imread(name).std() > 10
+
+
+@pytest.mark.parametrize("more", ["", "--max-points 99"])
+def test_the_clip_box_of_a_file_in_degrees_is_in_degrees(more):
+    rows = "".join(f"{8.5 + step / 100},{47.3 + step / 100},{400 + step}\n" for step in range(10))
+    Path("degrees.csv").write_text("lon,lat,alt\n" + rows)
+    with pytest.warns(UserWarning, match="degrees"):
+        (item,) = resolve(scene_of(f"degrees.csv --clip 8.525 0 0 9 47.385 406.5 {more}")).objects
+    assert item.count == 4
+    assert item.cloud.attributes["longitude"].tolist() == pytest.approx([8.53, 8.54, 8.55, 8.56])

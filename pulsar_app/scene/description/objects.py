@@ -29,6 +29,7 @@ class Source(NamedTuple):
     columns: tuple[str, ...] | None = None  # these three are as in `load_points`
     max_points: int | None = None
     bounds: Box | None = None
+    was_in_degrees: bool = False  # the cloud is in metres, and has the attributes longitude and latitude
 
 
 INLINE = Source(None)

@@ -69,8 +69,8 @@ def open_points(paths: Sequence[Path], device: torch.device, overrides: Override
         (_latitude(item.cloud) for item in objects if item.cloud.units == "degree" and len(item.cloud)), None
     )
     for item in objects:
-        if item.cloud.units == "degree" and latitude is not None:
-            item.cloud = _in_metres(item.cloud, latitude)
+        if item.cloud.units == "degree" and latitude is not None and item.source:
+            item.cloud, item.source = _in_metres(item.cloud, latitude), item.source._replace(was_in_degrees=True)
         item.cloud = item.cloud.to(device)
 
     item, cloud = objects[0], objects[0].cloud

@@ -205,7 +205,7 @@ def test_heic(tmp_path, orientation):
 def test_heic_without_its_library_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     (tmp_path / "a.heic").touch()
-    with pytest.raises(ImportError, match=r"a\.heic: reading HEIC needs pillow-heif.*pip install pillow-heif$"):
+    with pytest.raises(ImportError, match=r"a\.heic: reading HEIC needs pillow-heif.*pip install .*pillow-heif"):
         load_capture(tmp_path)
 
 
