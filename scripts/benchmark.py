@@ -28,7 +28,7 @@ def main() -> None:
 
     with one_line_reports(parser.prog):
         machine = _describe(options.device)
-        print(f"{machine}\n{'case':28}{'subject':34}{'ms':>10}{'target':>9}{'MB':>9}")
+        print(f"{machine}\n{'case':28}{'subject':40}{'ms':>10}{'target':>9}{'MB':>9}")
         rows = []
         for name in options.suites or SUITES:
             for row in importlib.import_module(f"benchmarks.{name}").run(options.device, options.only.search):
@@ -49,7 +49,7 @@ def _line(row: Row) -> str:
     memory = "" if row.megabytes is None else f"{row.megabytes:.1f}"
     verdict = "  missed" if row.target is not None and row.milliseconds > row.target else ""
     speedups = "".join(f"  {ratio:.2f}x {peer}" for peer, ratio in row.speedups.items())
-    return f"{row.case:28}{row.subject:34}{row.milliseconds:10.3f}{target:>9}{memory:>9}{verdict}{speedups}"
+    return f"{row.case:28}{row.subject:40}{row.milliseconds:10.3f}{target:>9}{memory:>9}{verdict}{speedups}"
 
 
 if __name__ == "__main__":

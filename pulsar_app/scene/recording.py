@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import disable_saved_tensors_hooks, saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
+from tqdm import TMonitor
 
 from pulsar_app import torch_internals
 
@@ -22,8 +23,8 @@ _HOST_CALLS = frozenset({"item", "tolist", "nonzero", "new_tensor", "__bool__", 
 
 
 def can_record() -> bool:
-    """During a recording, CUDA and torch refuse some calls from any other thread."""
-    return threading.active_count() == 1
+    """During a recording, CUDA and torch refuse some calls from any other thread. A progress bar's makes none."""
+    return sum(not isinstance(thread, TMonitor) for thread in threading.enumerate()) == 1
 
 
 def can_replay() -> bool:

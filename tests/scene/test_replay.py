@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +13,7 @@ import torch
 from props import ball, camera, sunny
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from tqdm import tqdm
 
 import pulsar_app as pa
 from pulsar_app import native
@@ -291,6 +293,11 @@ def test_a_cuda_recording_goes_with_its_scene_and_its_last_backward_pass():
 def test_nothing_is_recorded_beside_another_thread_or_replayed_in_one():
     with ThreadPoolExecutor(1) as pool:
         assert not pool.submit(recording.can_replay).result() and not recording.can_record()
+
+
+def test_a_progress_bar_does_not_prevent_a_recording():
+    with tqdm(), mock.patch("threading.enumerate", return_value=[threading.main_thread(), tqdm.monitor]):
+        assert recording.can_record()
 
 
 def test_nothing_is_replayed_while_autograd_is_watched():
