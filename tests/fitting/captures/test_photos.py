@@ -205,7 +205,8 @@ def test_heic(tmp_path, orientation):
 def test_heic_without_its_library_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     (tmp_path / "a.heic").touch()
-    with pytest.raises(ImportError, match=r"a\.heic: reading HEIC needs pillow-heif.*pip install .*pillow-heif"):
+    hint = r"a\.heic: reading HEIC needs pillow-heif.*pip install pycolmap pillow-heif imageio-ffmpeg$"
+    with pytest.raises(ImportError, match=hint):
         load_capture(tmp_path)
 
 

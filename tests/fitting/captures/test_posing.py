@@ -98,7 +98,8 @@ def test_the_next_run_needs_no_search_unless_the_photographs_changed(posed, tmp_
         assert again.train[0].camera.world_to_camera.equal(first.train[0].camera.world_to_camera)
         assert (output / "poses").is_dir()
     (moved / "pocket.png").unlink()
-    with pytest.raises(ImportError, match=r"needs pycolmap, from the `photos` extra: pip install pycolmap "):
+    hint = r"needs pycolmap, from the `photos` extra: pip install pycolmap pillow-heif imageio-ffmpeg$"
+    with pytest.raises(ImportError, match=hint):
         load_capture(moved, output=folder / "fit")
 
 
